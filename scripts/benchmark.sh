@@ -9,4 +9,4 @@ use_environment .venv -r requirements.lock
 mapfile -t tokenizers < <(PYTHONPATH=tests python -c '
 from support.vocabularies import real_tokenizer_path
 print(*map(real_tokenizer_path, ("llama3", "qwen", "llama4")), sep="\n")')
-exec python "scripts/bench_$table.py" "${tokenizers[@]}" FacebookAI/xlm-roberta-base "${@:2}"
+exec python "scripts/benchmarks/bench_$table.py" "${tokenizers[@]}" FacebookAI/xlm-roberta-base "${@:2}"

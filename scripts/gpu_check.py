@@ -19,7 +19,7 @@ import numpy as np
 import torch
 
 ROOT = Path(__file__).resolve().parents[1]
-sys.path += [str(ROOT), str(ROOT / "kernels")]
+sys.path += [str(ROOT), str(ROOT / "kernels"), str(ROOT / "scripts" / "benchmarks")]
 HAS_GPU = torch.cuda.is_available()
 os.environ["TRITON_INTERPRET"] = "0" if HAS_GPU else "1"
 
@@ -31,9 +31,9 @@ if tuple(map(int, triton.__version__.split(".")[:2])) < (3, 6):
 import timing
 import workload
 
-from vllm_hangul_bias.mask_file import load_masks
-from vllm_hangul_bias.presets import Policy
-from vllm_hangul_bias.rules import BLOCK, Rules
+from vllm_hangul_bias.automaton.compiler import BLOCK, Rules
+from vllm_hangul_bias.categories.mask_file import load_masks
+from vllm_hangul_bias.policy.presets import Policy
 from vllm_hangul_bias_kernels import slots_triton
 from vllm_hangul_bias_kernels.bias_torch import TorchSlots
 from vllm_hangul_bias_kernels.slots_triton import TritonSlots

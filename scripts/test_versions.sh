@@ -8,7 +8,7 @@ source scripts/environment.sh
 tools=(pytest hypothesis pip)
 for version in ${@:-0.34 0.35 0.36 oldest newest}; do
   echo "== $version"
-  tests=(tests/test_hf.py tests/cli/test_try.py)
+  tests=(tests/hf tests/cli/test_try.py)
   case $version in
     oldest) install=(--resolution lowest-direct "pytest>=8" "hypothesis>=6.100" "pip>=24") ;;
     newest) install=(--upgrade "${tools[@]}") ;;

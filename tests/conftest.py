@@ -25,7 +25,9 @@ settings.load_profile("seeded")
 
 @pytest.fixture(params=["kernel", "torch"])
 def each_back_end(request, monkeypatch):
-    monkeypatch.setattr("vllm_hangul_bias.backend.runs_triton", lambda _: request.param == "kernel")
+    monkeypatch.setattr(
+        "vllm_hangul_bias_kernels.dispatch.runs_triton", lambda _: request.param == "kernel"
+    )
 
 
 @pytest.fixture(scope="session")

@@ -49,4 +49,4 @@ def test_installed_copy_runs_try_and_loads_in_vllm(tmp_path, source):
     lowest, *files = run(venv / "bin" / "python", "-c", LOAD_IN_VLLM, **options).split()[-3:]
     assert float(lowest) == -3e4
     assert all(file.startswith(str(site)) for file in files)
-    assert (site / "vllm_hangul_bias" / "templates" / "base.html").exists()
+    assert (site / "vllm_hangul_bias" / "tools" / "templates" / "base.html").exists()

@@ -10,8 +10,8 @@ import torch
 
 from support.reference import Reference
 from support.toy import random_policy, toy
-from vllm_hangul_bias.regions import Grammar
-from vllm_hangul_bias.rules import Rules
+from vllm_hangul_bias.automaton.compiler import Rules
+from vllm_hangul_bias.automaton.regions import Grammar
 from vllm_hangul_bias_kernels.bias_torch import TorchSlots
 
 SLOTS, POSITIONS = 4, 400

@@ -9,8 +9,8 @@ import pytest
 
 from support.shared_data import ROOT
 from support.vocabularies import real_vocabulary
-from vllm_hangul_bias.mask_file import save_masks
-from vllm_hangul_bias.masks import build_masks
+from vllm_hangul_bias.categories.mask_file import save_masks
+from vllm_hangul_bias.categories.masks import build_masks
 
 pytest.importorskip("triton")
 
@@ -29,7 +29,9 @@ def run_script(name, *arguments, **env):
 
 @pytest.mark.parametrize("target", ["sm_80", "sm_90", "gfx942"])
 def test_kernels_compile(mask_file, target):
-    output = run_script("inspect_kernel.py", mask_file, "--target", target, TRITON_INTERPRET="0")
+    output = run_script(
+        "benchmarks/inspect_kernel.py", mask_file, "--target", target, TRITON_INTERPRET="0"
+    )
     report = json.loads(output)[target]
     assert report["variants"] == {"bias_kernel": 1, "begin_kernel": 1, "quote_kernel": 1}
     assert report["spilled"] == 0

@@ -6,10 +6,10 @@ import pytest
 import torch
 
 from support.toy import toy
-from vllm_hangul_bias.backend import create_slots
-from vllm_hangul_bias.policy import parse_policy
-from vllm_hangul_bias.regions import Grammar
-from vllm_hangul_bias.rules import Rules
+from vllm_hangul_bias.automaton.compiler import Rules
+from vllm_hangul_bias.automaton.regions import Grammar
+from vllm_hangul_bias.policy.parser import parse_policy
+from vllm_hangul_bias_kernels.dispatch import create_slots
 
 WORDS = toy(0, 701)
 RULES = Rules(WORDS.masks)

@@ -15,7 +15,7 @@ from support.browser import open_page
 from support.chat_server import chat_server, completion
 from support.server import MODEL
 from vllm_hangul_bias.cli import main
-from vllm_hangul_bias.local_model import LocalModel
+from vllm_hangul_bias.tools.local_model import LocalModel
 
 PROMPTS = ["하나", "둘", "셋", "넷"]
 KEY = "sk-test-0123456789abcdef"

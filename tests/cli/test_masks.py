@@ -5,8 +5,8 @@ import pytest
 
 from support.server import MODEL
 from support.shared_data import ROOT
+from vllm_hangul_bias.categories.mask_file import load_masks
 from vllm_hangul_bias.cli import main
-from vllm_hangul_bias.mask_file import load_masks
 
 
 @pytest.fixture

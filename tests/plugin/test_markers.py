@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from vllm_hangul_bias.markers import Role, known_roles
+from vllm_hangul_bias.automaton.markers import Role, known_roles
 
 vllm = pytest.importorskip("vllm")
 SOURCE = Path(vllm.__file__).parent

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from support.server import MODEL
-from vllm_hangul_bias.token_bytes import load_vocabulary
+from vllm_hangul_bias.tokenizer import load_vocabulary
 
 pytestmark = pytest.mark.server
 

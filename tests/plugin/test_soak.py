@@ -18,12 +18,12 @@ import torch
 from support.sampler import Engine, config, params
 from support.server import MODEL
 from support.toy import NAMES, random_spec
-from vllm_hangul_bias.token_bytes import load_vocabulary
+from vllm_hangul_bias.tokenizer import load_vocabulary
 
 IS_LONG = os.environ.get("HANGUL_BIAS_SOAK") == "1"
 SLOTS = 16
 SMALL_CACHES = {
-    "vllm_hangul_bias.rules.CACHED_POLICIES": 8,
+    "vllm_hangul_bias.automaton.compiler.CACHED_POLICIES": 8,
     "vllm_hangul_bias_kernels.bias_torch.CACHED_BYTES": 1 << 23,
     "vllm_hangul_bias_kernels.bias_torch.CACHED_STATES": 256,
     "vllm_hangul_bias_kernels.walk.CACHED_STEPS": 256,
@@ -187,7 +187,7 @@ def soak(monkeypatch):
 
 
 def test_torch_path(soak, monkeypatch):
-    monkeypatch.setattr("vllm_hangul_bias.backend.runs_triton", lambda device: False)
+    monkeypatch.setattr("vllm_hangul_bias_kernels.dispatch.runs_triton", lambda device: False)
     soak(ProcessorOnly(config(), slots=SLOTS), 100_000 if IS_LONG else 2_000)
 
 

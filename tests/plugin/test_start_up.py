@@ -9,7 +9,7 @@ import pytest
 from support.sampler import Engine, config, params
 from support.server import MODEL
 from support.toy import toy
-from vllm_hangul_bias.mask_file import save_masks
+from vllm_hangul_bias.categories.mask_file import save_masks
 from vllm_hangul_bias.vllm import HangulBiasProcessor
 from vllm_hangul_bias.vllm.gate import Gate
 

@@ -5,7 +5,7 @@ import json
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from vllm_hangul_bias.policy import parse_policy
+from vllm_hangul_bias.policy.parser import parse_policy
 
 
 def completion(text, finish_reason="stop"):

@@ -6,9 +6,9 @@ from functools import cache
 import tokenizers
 
 from support.vocabularies import mistral_file, rank_file, real_tokenizer_path
-from vllm_hangul_bias.masks import build_masks
-from vllm_hangul_bias.rules import Rules
-from vllm_hangul_bias.token_bytes import load_tokenizer
+from vllm_hangul_bias.automaton.compiler import Rules
+from vllm_hangul_bias.categories.masks import build_masks
+from vllm_hangul_bias.tokenizer import load_tokenizer
 
 HUB = {
     "smollm2": "HuggingFaceTB/SmolLM2-135M-Instruct",

@@ -7,11 +7,11 @@ import numpy as np
 import torch
 
 from support.vocabularies import real_tokenizer, real_vocabulary
-from vllm_hangul_bias.masks import build_masks
-from vllm_hangul_bias.policy import parse_policy
-from vllm_hangul_bias.regions import Grammar
-from vllm_hangul_bias.rules import Rules
-from vllm_hangul_bias.vocabulary import Vocabulary
+from vllm_hangul_bias.automaton.compiler import Rules
+from vllm_hangul_bias.automaton.regions import Grammar
+from vllm_hangul_bias.categories.masks import build_masks
+from vllm_hangul_bias.policy.parser import parse_policy
+from vllm_hangul_bias.tokenizer.vocabulary import Vocabulary
 from vllm_hangul_bias_kernels.bias_torch import BiasRows
 
 REFUSED = -1e4

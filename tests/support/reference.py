@@ -13,8 +13,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from vllm_hangul_bias import characters
-from vllm_hangul_bias.presets import PRESETS
+from vllm_hangul_bias.categories import characters
+from vllm_hangul_bias.policy.presets import PRESETS
 
 BAN = -math.inf
 CALL_OPENING = re.compile(r"\[(\{|[A-Za-z][\w.+#-]*\(?)", re.ASCII)

@@ -70,7 +70,7 @@ def _wait_until_healthy(server, process):
 
 @functools.cache
 def _token_ids():
-    from vllm_hangul_bias.token_bytes import load_vocabulary
+    from vllm_hangul_bias.tokenizer import load_vocabulary
 
     return {token: index for index, token in enumerate(load_vocabulary(MODEL).tokens)}
 

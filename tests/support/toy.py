@@ -3,9 +3,9 @@
 import random
 from functools import cache
 
-from vllm_hangul_bias.masks import build_masks
-from vllm_hangul_bias.policy import parse_policy
-from vllm_hangul_bias.vocabulary import Vocabulary
+from vllm_hangul_bias.categories.masks import build_masks
+from vllm_hangul_bias.policy.parser import parse_policy
+from vllm_hangul_bias.tokenizer.vocabulary import Vocabulary
 
 MARKERS = ["<think>", "</think>", "<tool_call>", "</tool_call>"]
 END = "<|end_of_text|>"

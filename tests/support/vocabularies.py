@@ -13,7 +13,7 @@ import zipfile
 from functools import cache
 from pathlib import Path
 
-from vllm_hangul_bias.token_bytes import load_vocabulary
+from vllm_hangul_bias.tokenizer import load_vocabulary
 
 NAMES = ("qwen", "llama3", "llama4")
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "vllm-hangul-bias-tests"

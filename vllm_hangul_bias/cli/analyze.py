@@ -9,15 +9,15 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
-from vllm_hangul_bias.analysis import token_editor
-from vllm_hangul_bias.analysis.comparison import comparison
-from vllm_hangul_bias.analysis.measure import Analysis, analyze
-from vllm_hangul_bias.analysis.texts import SAMPLE, read_texts
 from vllm_hangul_bias.cli.model_options import MODEL_HELP, add_tokenizer_options, tokenizer_of
 from vllm_hangul_bias.cli.number_options import at_least
 from vllm_hangul_bias.cli.outputs import check_outputs, plain_console, show_progress
 from vllm_hangul_bias.cli.terminal import printable
 from vllm_hangul_bias.files import write_atomically
+from vllm_hangul_bias.tools.analyze import token_editor
+from vllm_hangul_bias.tools.analyze.comparison import comparison
+from vllm_hangul_bias.tools.analyze.measure import Analysis, analyze
+from vllm_hangul_bias.tools.analyze.texts import SAMPLE, read_texts
 
 PRINTED_SCRIPTS = 10
 # Fewer lines than this are encoded in a moment.
@@ -78,7 +78,7 @@ def run(args: argparse.Namespace) -> int:
         files = {json_file: token_editor.analysis_json(analyses[0])}
         files |= token_editor.id_files(analyses[0])
     if args.html:
-        from vllm_hangul_bias.analysis.page import analysis_page
+        from vllm_hangul_bias.tools.analyze.page import analysis_page
 
         files[args.html] = analysis_page(analyses)
     for name, content in files.items():

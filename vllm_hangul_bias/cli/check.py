@@ -9,13 +9,13 @@ from collections import deque
 from collections.abc import Iterator
 from itertools import islice
 
-from vllm_hangul_bias.audit import Auditor
 from vllm_hangul_bias.cli.number_options import at_least
 from vllm_hangul_bias.cli.source_options import add_source_options, source_of
 from vllm_hangul_bias.cli.terminal import printable
-from vllm_hangul_bias.policy import parse_policy
-from vllm_hangul_bias.records.checking import Place, Totals, check_file
-from vllm_hangul_bias.text_files import STANDARD_INPUT
+from vllm_hangul_bias.policy.parser import parse_policy
+from vllm_hangul_bias.tools.check.files import Place, Totals, check_file
+from vllm_hangul_bias.tools.check.text import Auditor
+from vllm_hangul_bias.tools.readers.text_files import STANDARD_INPUT
 
 _SPOOL_BYTES = 1 << 20
 

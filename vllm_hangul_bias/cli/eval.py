@@ -19,15 +19,15 @@ from vllm_hangul_bias.cli.number_options import at_least
 from vllm_hangul_bias.cli.outputs import check_outputs, plain_console
 from vllm_hangul_bias.cli.source_options import add_source_options, source_of
 from vllm_hangul_bias.cli.terminal import printable
-from vllm_hangul_bias.evaluation import page, plan, report
-from vllm_hangul_bias.evaluation.comparison import Column, compare
-from vllm_hangul_bias.evaluation.journal import Journal
-from vllm_hangul_bias.evaluation.judging import Judge
-from vllm_hangul_bias.evaluation.plan import Arm, Batch, Question
-from vllm_hangul_bias.evaluation.replies import Backend, Failure, Reply
 from vllm_hangul_bias.files import write_atomically
-from vllm_hangul_bias.policy import parse_policy
-from vllm_hangul_bias.records.prompts import read_prompts
+from vllm_hangul_bias.policy.parser import parse_policy
+from vllm_hangul_bias.tools.evaluate import page, plan, report
+from vllm_hangul_bias.tools.evaluate.comparison import Column, compare
+from vllm_hangul_bias.tools.evaluate.journal import Journal
+from vllm_hangul_bias.tools.evaluate.plan import Arm, Batch, Question
+from vllm_hangul_bias.tools.evaluate.replies import Backend, Failure, Reply
+from vllm_hangul_bias.tools.evaluate.scoring import Judge
+from vllm_hangul_bias.tools.readers.prompts import read_prompts
 
 # Set by `eval` itself, so that each policy gets the same request.
 _OWN_KEYS = {"model", "messages", "seed", "temperature", "max_tokens", "stream", "n", "hangul_bias"}
@@ -123,7 +123,7 @@ def _check_outputs(args: argparse.Namespace) -> None:
 
 
 def _server(args: argparse.Namespace) -> Backend:
-    from vllm_hangul_bias.evaluation.server_backend import ServerBackend
+    from vllm_hangul_bias.tools.evaluate.server_backend import ServerBackend
 
     if args.dtype:
         raise ValueError("--dtype is for a local model. A server has chosen its own.")
@@ -160,7 +160,7 @@ def _local_model(args: argparse.Namespace) -> Backend:
         raise ValueError("Name a transformers model, or a server with --base-url.")
     if args.extra_body:
         raise ValueError("--extra-body is for a server, and needs --base-url.")
-    from vllm_hangul_bias.evaluation.local_backend import LocalBackend
+    from vllm_hangul_bias.tools.evaluate.local_backend import LocalBackend
 
     return LocalBackend(
         args.model, args.max_tokens, args.temperature, args.trust_remote_code, args.dtype

@@ -8,17 +8,17 @@ from dataclasses import asdict
 from rich import box
 from rich.table import Table
 
-from vllm_hangul_bias.analysis.census import Census
+from vllm_hangul_bias.automaton.compiler import Rules
+from vllm_hangul_bias.automaton.matcher import Verdicts
+from vllm_hangul_bias.automaton.regions import Grammar
 from vllm_hangul_bias.cli import model_options
 from vllm_hangul_bias.cli.outputs import plain_console, show_progress
 from vllm_hangul_bias.cli.terminal import printable
-from vllm_hangul_bias.explanation import ExplainedToken, explain
-from vllm_hangul_bias.id_lists import parse_ids
-from vllm_hangul_bias.policy import parse_policy
-from vllm_hangul_bias.regions import Grammar
-from vllm_hangul_bias.rules import Rules
-from vllm_hangul_bias.text_files import open_text
-from vllm_hangul_bias.verdicts import Verdicts
+from vllm_hangul_bias.policy.parser import parse_policy
+from vllm_hangul_bias.tools.analyze.census import Census
+from vllm_hangul_bias.tools.explain import ExplainedToken, explain
+from vllm_hangul_bias.tools.readers.id_lists import parse_ids
+from vllm_hangul_bias.tools.readers.text_files import open_text
 
 # Models pad their logits past the tokenizer's end, though never by this much.
 MAX_PADDING = 8192

@@ -6,16 +6,16 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from vllm_hangul_bias.automaton.compiler import Rules
 from vllm_hangul_bias.cli import model_options
 from vllm_hangul_bias.cli.number_options import at_least
 from vllm_hangul_bias.cli.outputs import check_outputs
 from vllm_hangul_bias.cli.terminal import printable
 from vllm_hangul_bias.files import write_atomically
-from vllm_hangul_bias.policy import parse_policy
-from vllm_hangul_bias.rules import Rules
-from vllm_hangul_bias.static_lists import formats
-from vllm_hangul_bias.static_lists.bias import static_bias
-from vllm_hangul_bias.static_lists.leaks import Leaks, find_leaks
+from vllm_hangul_bias.policy.parser import parse_policy
+from vllm_hangul_bias.tools.export import formats
+from vllm_hangul_bias.tools.export.bias import static_bias
+from vllm_hangul_bias.tools.export.leaks import Leaks, find_leaks
 from vllm_hangul_bias_kernels import tables as t
 
 VLLM_CAP = 1024

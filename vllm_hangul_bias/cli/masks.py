@@ -2,12 +2,12 @@
 
 import argparse
 
+from vllm_hangul_bias.categories.mask_file import save_masks
+from vllm_hangul_bias.categories.masks import build_masks
 from vllm_hangul_bias.cli.model_options import MODEL_HELP, add_tokenizer_options, tokenizer_of
 from vllm_hangul_bias.cli.outputs import check_outputs
 from vllm_hangul_bias.cli.terminal import printable
-from vllm_hangul_bias.id_lists import read_id_list
-from vllm_hangul_bias.mask_file import save_masks
-from vllm_hangul_bias.masks import build_masks
+from vllm_hangul_bias.tools.readers.id_lists import read_id_list
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

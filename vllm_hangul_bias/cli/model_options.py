@@ -2,10 +2,10 @@
 
 import argparse
 
-from vllm_hangul_bias.mask_file import load_masks
-from vllm_hangul_bias.masks import Masks, build_masks
-from vllm_hangul_bias.token_bytes import Tokenizer, load_tokenizer
-from vllm_hangul_bias.vocabulary import Vocabulary
+from vllm_hangul_bias.categories.mask_file import load_masks
+from vllm_hangul_bias.categories.masks import Masks, build_masks
+from vllm_hangul_bias.tokenizer import Tokenizer, load_tokenizer
+from vllm_hangul_bias.tokenizer.vocabulary import Vocabulary
 
 MODEL_HELP = "a hub name, a folder or a tokenizer file"
 

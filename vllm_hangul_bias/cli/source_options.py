@@ -2,7 +2,7 @@
 
 import argparse
 
-from vllm_hangul_bias.records.rows import FORMATS, Source
+from vllm_hangul_bias.tools.readers.rows import FORMATS, Source
 
 
 def add_source_options(parser: argparse._ActionsContainer, holding: str) -> None:

@@ -6,10 +6,10 @@ import math
 from rich.console import Console
 from rich.text import Text
 
-from vllm_hangul_bias.audit import Auditor, Finding
 from vllm_hangul_bias.cli.terminal import printable
-from vllm_hangul_bias.faults import without_cut_character
-from vllm_hangul_bias.policy import parse_policy
+from vllm_hangul_bias.policy.parser import parse_policy
+from vllm_hangul_bias.tools.check.broken import without_cut_character
+from vllm_hangul_bias.tools.check.text import Auditor, Finding
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -29,7 +29,7 @@ def run(args: argparse.Namespace) -> int:
     if not 0 <= args.temperature < math.inf:
         raise ValueError("--temperature must be zero or more.")
     # Only now, so that a mistake above is reported at once.
-    from vllm_hangul_bias.local_model import LocalModel
+    from vllm_hangul_bias.tools.local_model import LocalModel
 
     console = Console(highlight=False, markup=False, emoji=False, soft_wrap=True)
     with Console(stderr=True).status("Loading the model"):

@@ -9,13 +9,13 @@ import torch
 from vllm.logger import init_logger
 from vllm.v1.worker.gpu.sample.logits_processor import LogitsContext, LogitsProcessor
 
-from vllm_hangul_bias.backend import create_slots
-from vllm_hangul_bias.presets import Policy
-from vllm_hangul_bias.regions import Grammar
-from vllm_hangul_bias.rules import Rules
+from vllm_hangul_bias.automaton.compiler import Rules
+from vllm_hangul_bias.automaton.regions import Grammar
+from vllm_hangul_bias.policy.presets import Policy
 from vllm_hangul_bias.vllm.names import LOGGER, NAME
 from vllm_hangul_bias.vllm.requests import requested_policy
 from vllm_hangul_bias.vllm.settings import read_settings
+from vllm_hangul_bias_kernels.dispatch import create_slots
 from vllm_hangul_bias_kernels.tables import PolicyTables
 
 if TYPE_CHECKING:

@@ -7,12 +7,12 @@ from typing import Any
 from vllm import envs
 from vllm.tokenizers import cached_tokenizer_from_config
 
-from vllm_hangul_bias.markers import ThinkingIds
-from vllm_hangul_bias.mask_file import load_masks
-from vllm_hangul_bias.masks import Masks, build_masks
-from vllm_hangul_bias.policy import parse_policy, suggest
-from vllm_hangul_bias.presets import OFF, Policy, check_id_lists
-from vllm_hangul_bias.token_bytes import vocabulary_of
+from vllm_hangul_bias.automaton.markers import ThinkingIds
+from vllm_hangul_bias.categories.mask_file import load_masks
+from vllm_hangul_bias.categories.masks import Masks, build_masks
+from vllm_hangul_bias.policy.parser import parse_policy, suggest
+from vllm_hangul_bias.policy.presets import OFF, Policy, check_id_lists
+from vllm_hangul_bias.tokenizer import vocabulary_of
 from vllm_hangul_bias.vllm.names import NAME
 
 _KEYS = ("default", "masks")

@@ -1,0 +1,121 @@
+"""Compile the kernels for a GPU that need not be there, and report what their speed depends on.
+
+python scripts/benchmarks/inspect_kernel.py MASK_FILE [--target sm_90]
+"""
+
+import argparse
+import json
+import re
+import subprocess
+import tempfile
+from types import SimpleNamespace
+from typing import Any
+
+import torch
+import triton
+import workload
+from absent_gpu import TARGETS, AbsentGpu
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from vllm_hangul_bias.automaton.compiler import Rules
+from vllm_hangul_bias.categories.mask_file import load_masks
+from vllm_hangul_bias.policy.presets import Policy
+from vllm_hangul_bias_kernels.bias_triton import begin_kernel, bias_kernel, quote_kernel
+from vllm_hangul_bias_kernels.slots_triton import TritonSlots
+
+REQUESTS, POSITIONS = 128, 4096
+
+
+def launch_as_vllm_would(rules: Rules) -> None:
+    """Batches of several sizes, and slices of them at odd offsets, as under speculation."""
+    history = torch.zeros(REQUESTS, POSITIONS, dtype=torch.int32)
+    slots = TritonSlots(rules.tables, history)
+    (batch,) = workload.batches(history, 1, 1)
+    logits = torch.zeros(len(history), rules.tables.vocab_size)
+    for first, rows, prompt in ((0, 1, 1), (1, 16, POSITIONS), (3, 33, 17)):
+        workload.admit_all(slots, rules, workload.policies(workload.MIXES[1], rows), prompt)
+        columns = {name: column[first : first + rows] for name, column in vars(batch).items()}
+        slots.apply(logits[:rows], SimpleNamespace(**columns))
+
+
+class Operations(TorchDispatchMode):
+    """Records the bytes that each torch operation returns. With none, nothing can sync."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.sizes: list[tuple[str, int]] = []
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = func(*args, **kwargs or {})
+        self.sizes.append((func.__name__, getattr(result, "nbytes", 0)))
+        return result
+
+
+def host_work(rules: Rules, gpu: AbsentGpu) -> dict[str, int]:
+    """What the host does for a batch of requests that share a policy."""
+    history = torch.zeros(REQUESTS, POSITIONS, dtype=torch.int32)
+    slots = TritonSlots(rules.tables, history)
+    (batch,) = workload.batches(history, 1, 1)
+    logits = torch.empty(REQUESTS, rules.tables.vocab_size)
+    with Operations() as admission:
+        workload.admit_all(slots, rules, workload.policies("ko", REQUESTS))
+    launched = gpu.launches
+    with Operations() as step:
+        slots.apply(logits, batch)
+    uploads = [size for name, size in admission.sizes if name.startswith("copy_")]
+    return {
+        f"bytes uploaded for {REQUESTS} requests": sum(uploads),
+        "launches in a step": gpu.launches - launched,
+        "torch operations in a step": len(step.sizes),
+    }
+
+
+def resources(assembly: dict[str, Any]) -> dict[str, int]:
+    if "amdgcn" in assembly:
+        code = assembly["amdgcn"]
+        patterns = (r"\.vgpr_count: +(\d+)", r"\.vgpr_spill_count: +(\d+)")
+        wide = ("_load_dwordx4", "_store_dwordx4")
+    else:
+        with tempfile.NamedTemporaryFile() as cubin:
+            cubin.write(assembly["cubin"])
+            cubin.flush()
+            command = [triton.knobs.nvidia.cuobjdump.path, "-res-usage", cubin.name]
+            code = assembly["ptx"] + subprocess.check_output(command, text=True)
+        patterns, wide = (r"REG:(\d+)", r"STACK:(\d+)"), ("ld.global.v4", "st.global.v4")
+    values = [int(re.findall(pattern, code)[0]) for pattern in patterns] + [*map(code.count, wide)]
+    return dict(
+        zip(("registers", "spilled", "16-byte loads", "16-byte stores"), values, strict=True)
+    )
+
+
+def traffic(rules: Rules, policy: Policy) -> dict[str, float]:
+    """What a row moves between characters, as a share of a dense pass."""
+    changes = torch.from_numpy(workload.first_bias(rules, policy) != 0).float()[None]
+    return {
+        f"{4 * logits}-byte pieces": round(torch.max_pool1d(changes, logits).mean().item(), 3)
+        for logits in (4, 8)
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("masks", metavar="MASK_FILE")
+    parser.add_argument("--target", choices=TARGETS, action="append", help="default: all")
+    args = parser.parse_args()
+    masks = load_masks(args.masks)
+    rules = Rules(masks, workload.model_width(masks))
+    report: dict[str, object] = {}
+    for target in args.target or TARGETS:
+        gpu = AbsentGpu(target)
+        launch_as_vllm_would(rules)
+        kernels = (bias_kernel, begin_kernel, quote_kernel)
+        variants = {kernel.__name__: len(gpu.variants(kernel)) for kernel in kernels}
+        code = resources(gpu.variants(bias_kernel)[0].asm)
+        report[target] = {"variants": variants, **code, **host_work(rules, gpu)}
+    policies = (Policy("ko"), Policy(entries=(("hangul", 1.2),)), Policy("utf8"))
+    report["logits touched"] = {str(policy): traffic(rules, policy) for policy in policies}
+    print(json.dumps(report, indent=2))
+
+
+if __name__ == "__main__":
+    main()

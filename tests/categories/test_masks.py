@@ -1,0 +1,122 @@
+import lzma
+import random
+from pathlib import Path
+
+import numpy as np
+import pytest
+import safetensors.numpy
+
+from support import reference
+from support.toy import toy
+from support.vocabularies import real_vocabulary
+from vllm_hangul_bias.automaton.compiler import Rules
+from vllm_hangul_bias.automaton.matcher import Verdicts
+from vllm_hangul_bias.categories.characters import category_of
+from vllm_hangul_bias.categories.mask_file import load_masks, save_masks
+from vllm_hangul_bias.categories.masks import build_masks
+from vllm_hangul_bias.categories.names import TOKEN_CATEGORIES
+from vllm_hangul_bias.policy.parser import parse_policy
+from vllm_hangul_bias.tokenizer.vocabulary import Vocabulary
+from vllm_hangul_bias_kernels.layout import pack_tables
+
+WORDS = toy(1, 1000)
+
+
+def test_masks_agree_with_a_look_at_each_token():
+    vocabulary = real_vocabulary("llama4")
+    masks = build_masks(vocabulary)
+    found = {name: masks.mask(name) for name in (*TOKEN_CATEGORIES, "han", "emoji", "digit")}
+    for token in random.Random(0).sample(range(len(vocabulary)), 20_000):
+        data = vocabulary.tokens[token]
+        expected = {
+            *reference.token_categories(data),
+            *map(category_of, data.decode(errors="ignore")),
+        }
+        expected = set() if token in vocabulary.control_ids else expected & set(found)
+        assert {name for name, mask in found.items() if mask[token]} == expected, data
+
+
+def test_llama4_takes_a_few_megabytes_on_the_device():
+    _, packed = pack_tables(Rules(build_masks(real_vocabulary("llama4"))).tables)
+    assert packed.nbytes < 6e6
+
+
+@pytest.fixture
+def mask_file(tmp_path):
+    chosen = [WORDS.ids[b"x"], WORDS.ids["<think>"]]
+    save_masks(build_masks(WORDS.vocabulary, {"Mine": chosen}), tmp_path / "masks")
+    return tmp_path / "masks"
+
+
+def biases(masks, spec):
+    return Verdicts(Rules(masks, 1100), parse_policy(spec)).bias()
+
+
+def test_a_mask_file_gives_the_same_biases(mask_file):
+    spec = "ko, hanja=1, special_char=-1"
+    for loaded in (load_masks(mask_file), load_masks(mask_file, WORDS.vocabulary)):
+        assert list(loaded.vocabulary.tokens) == list(WORDS.vocabulary.tokens)
+        assert np.array_equal(biases(loaded, spec), biases(WORDS.masks, spec))
+        assert np.flatnonzero(biases(loaded, "ids.MINE=2") > 0).tolist() == [WORDS.ids[b"x"]]
+
+
+def test_a_mask_file_serves_a_fine_tune_with_more_control_tokens(mask_file):
+    base = WORDS.vocabulary
+    tuned = Vocabulary([*base.tokens, b"<|new|>"], base.control_ids | {len(base)})
+    assert np.array_equal(biases(load_masks(mask_file, tuned), "ko"), biases(WORDS.masks, "ko"))
+
+
+def test_an_id_list_never_lifts_a_ban(mask_file):
+    assert biases(load_masks(mask_file), "ko-strict, ids.mine=100")[WORDS.ids[b"x"]] == -1e4
+
+
+def test_format_1_opens(tmp_path):
+    """`tests/data/format-1.safetensors.xz` was written by the first release. Never rewrite it."""
+    packed = Path(__file__).parents[1] / "data/format-1.safetensors.xz"
+    (tmp_path / "masks").write_bytes(lzma.decompress(packed.read_bytes()))
+    vocabulary = Vocabulary([b"a", "가".encode(), "中".encode(), b"\x80", b"<s>"], frozenset({4}))
+    masks = load_masks(tmp_path / "masks", vocabulary)
+    assert biases(masks, "ko, hangul=1, ids.mine=-2")[:5].tolist() == [-2, 1, -1e4, -3e4, 0]
+
+
+def test_wrong_mask_files_are_refused_by_name(mask_file, tmp_path):
+    with pytest.raises(ValueError, match="another tokenizer"):
+        load_masks(mask_file, toy(0, 701).vocabulary)
+    with pytest.raises(ValueError, match="no mask file"):
+        load_masks(tmp_path)
+    data = mask_file.read_bytes()
+    for content, cause in [
+        (data[: len(data) // 2], "cut short"),
+        (b"", "cut short"),
+        (data[:-1] + bytes([data[-1] ^ 1]), "checksum"),
+        (data.replace(b'"version":"1"', b'"version":"9"'), "Upgrade"),
+        (safetensors.numpy.save({"weight": np.zeros(3)}), "not a mask file"),
+    ]:
+        mask_file.write_bytes(content)
+        with pytest.raises(ValueError, match=cause):
+            load_masks(mask_file)
+
+
+def test_any_damage_to_a_mask_file_is_a_value_error(mask_file):
+    rng, data = random.Random(0), mask_file.read_bytes()
+    header = len(data[: 8 + int.from_bytes(data[:8], "little")].rstrip())
+    for _ in range(200):
+        damaged = bytearray(data)
+        at = rng.randrange(rng.choice([header, len(data)]))
+        damaged[at] ^= 1 << rng.randrange(8)
+        mask_file.write_bytes(damaged)
+        with pytest.raises(ValueError, match="mask file"):
+            load_masks(mask_file)
+
+
+@pytest.mark.parametrize(
+    ("lists", "cause"),
+    [
+        ({"a": [10**30]}, "another model"),
+        ({"a b": [1]}, "letters"),
+        ({"a": [1], "A": [2]}, "twice"),
+    ],
+)
+def test_bad_id_lists(lists, cause):
+    with pytest.raises(ValueError, match=cause):
+        build_masks(WORDS.vocabulary, lists)

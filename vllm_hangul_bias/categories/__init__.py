@@ -1,0 +1,1 @@
+"""The category of each character, and the masks that follow from it for a vocabulary."""

@@ -1,0 +1,94 @@
+"""The logits processor for transformers' `generate`."""
+
+import weakref
+from functools import cache
+from typing import Any
+
+import torch
+from transformers import LogitsProcessor
+
+from vllm_hangul_bias.automaton.compiler import Rules
+from vllm_hangul_bias.categories.mask_file import load_masks
+from vllm_hangul_bias.categories.masks import Masks, build_masks
+from vllm_hangul_bias.hf.sequences import Sequences
+from vllm_hangul_bias.policy.parser import parse_policy
+from vllm_hangul_bias.policy.presets import check_id_lists
+from vllm_hangul_bias.tokenizer import vocabulary_of
+from vllm_hangul_bias_kernels.bias_torch import BiasRows, biased
+from vllm_hangul_bias_kernels.tables import ENOUGH_TOKENS
+
+
+class HangulBiasLogitsProcessor(LogitsProcessor):
+    """Applies a policy in greedy, sampled, batched, beam and assisted `generate`.
+
+    >>> processor = HangulBiasLogitsProcessor(tokenizer, "ko")
+    >>> model.generate(**inputs, logits_processor=[processor])
+
+    max_length: `generate`'s limit, prompt included. With it, no character is cut in half there.
+    masks: the path of a mask file, needed only for its `ids.NAME` lists.
+
+    One instance serves any number of `generate` calls, one at a time.
+    """
+
+    # Continuous batching shows a processor no history.
+    supports_continuous_batching = False
+
+    def __init__(
+        self,
+        tokenizer: Any,
+        policy: object,
+        max_length: int | None = None,
+        *,
+        masks: str | None = None,
+    ) -> None:
+        if max_length is not None and (type(max_length) is not int or max_length < 1):
+            raise ValueError(f"max_length must be a positive integer, not {max_length!r}.")
+        self.policy = parse_policy(policy)
+        self.max_length = max_length
+        if masks is None:
+            self._shared = _shared_for(tokenizer)
+        else:
+            self._shared = _Shared(load_masks(masks, vocabulary_of(tokenizer)))
+        check_id_lists(self.policy, self._shared.masks.token_categories)
+        # `generate` hands its processors to a draft model too, whose scores may be another shape.
+        self._by_layout: dict[tuple, tuple[BiasRows, Sequences]] = {}
+
+    def __call__(self, input_ids: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
+        """Return new scores: `generate(output_logits=True)` keeps the ones passed in."""
+        if self.policy.is_off:
+            return scores
+        layout = (scores.shape[-1], scores.device, scores.dtype)
+        if layout not in self._by_layout:
+            rules, rows = self._shared.back_end(*layout)
+            self._by_layout[layout] = rows, Sequences(rows, rules.compile(self.policy))
+        rows, sequences = self._by_layout[layout]
+        ids = input_ids.numpy(force=True)
+        left = ENOUGH_TOKENS
+        if self.max_length is not None and 0 <= self.max_length - ids.shape[1] - 1 < left:
+            left = self.max_length - ids.shape[1] - 1
+        return biased(scores, [rows.get(*row, left) for row in sequences.follow(ids)])
+
+
+class _Shared:
+    """What all processors for one tokenizer share."""
+
+    def __init__(self, masks: Masks) -> None:
+        self.masks = masks
+        self.back_end = cache(self._back_end)
+
+    def _back_end(
+        self, width: int, device: torch.device, dtype: torch.dtype
+    ) -> tuple[Rules, BiasRows]:
+        rules = Rules(self.masks, width)
+        return rules, BiasRows(rules.tables, device, dtype)
+
+
+_SHARED: weakref.WeakKeyDictionary[Any, tuple[int, _Shared]] = weakref.WeakKeyDictionary()
+
+
+def _shared_for(tokenizer: Any) -> _Shared:
+    # `add_tokens` changes a tokenizer in place.
+    size = len(tokenizer)
+    if tokenizer not in _SHARED or _SHARED[tokenizer][0] != size:
+        _SHARED[tokenizer] = (size, _Shared(build_masks(vocabulary_of(tokenizer))))
+    return _SHARED[tokenizer][1]

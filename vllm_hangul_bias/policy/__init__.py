@@ -1,0 +1,1 @@
+"""What a policy is, how it is spelled, and the presets."""

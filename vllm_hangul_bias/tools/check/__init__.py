@@ -1,0 +1,1 @@
+"""Find what a policy would have refused in saved answers."""
