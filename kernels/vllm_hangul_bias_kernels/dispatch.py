@@ -5,6 +5,7 @@ import os
 import torch
 
 from vllm_hangul_bias_kernels.slots import Slots
+from vllm_hangul_bias_kernels.slots_torch import TorchSlots
 from vllm_hangul_bias_kernels.tables import Tables
 
 
@@ -12,12 +13,10 @@ def runs_triton(device: torch.device) -> bool:
     return device.type in ("cuda", "xpu") or os.environ.get("TRITON_INTERPRET") == "1"
 
 
-def create_slots(tables: Tables, history: torch.Tensor) -> Slots:
-    """Return the slots for an engine whose history is this tensor."""
-    if runs_triton(history.device):
+def create_slots(tables: Tables, history: torch.Tensor, device: torch.device) -> Slots:
+    """Return the slots for logits on `device`. The history may be in pinned host memory."""
+    if runs_triton(device):
         from vllm_hangul_bias_kernels.slots_triton import TritonSlots
 
-        return TritonSlots(tables, history)
-    from vllm_hangul_bias_kernels.bias_torch import TorchSlots
-
-    return TorchSlots(tables, history)
+        return TritonSlots(tables, history, device)
+    return TorchSlots(tables, history, device)

@@ -1,88 +1,168 @@
 """Pack the tables into flat int32 buffers: each pointer passed to a launch costs host time."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from vllm_hangul_bias_kernels import tables as t
 
+# A unit is stored as `pending << KIND_BITS | kind`.
+KIND_BITS = 12
+# A move is stored as `next region << MOVE_BITS | STARTS_ESCAPE | mode`.
+STARTS_ESCAPE = 8
+MOVE_BITS = 4
+# A checkpoint is `length << STATE_BITS | state`: the state after `length` committed tokens.
+STATE_BITS = t.REGION_BITS + t.PENDING_BITS
+# A request marks each unit with two bits.
+QUOTED, ALLOWED = 1, 2
+# It marks each token with a code of 1, 2, 4 or 8 bits: 0 for the policy's own bias, or a column of
+# its palette. A request that needs more columns has every token walked.
+PALETTE = 256
+WALK_ALL = t.EXPECTATIONS  # that list's place after those of the expectations
+# The columns of the table of slots.
+SLOT, CHECKPOINT, POLICY_ROW, CODE_BITS, QUOTED_MODES = range(5)
+SLOT_FIELDS = 5
+NO_EXEMPTIONS, TOO_MANY_CODES = 0, -1  # the other values of CODE_BITS
+
 
 class Layout(NamedTuple):
-    """Sizes, then where each table starts, in 32-bit words. The kernels are compiled for it."""
+    """Sizes, then where each table starts, in 32-bit words. The kernel is compiled for it."""
 
-    block: int
+    block: int  # tokens that the kernel takes at a time
     blocks: int
-    classes: int
+    groups: int
     kinds: int
+    columns: int
     unknown_token: int
-    unit_words: int  # in a set of units, one bit each
+    after_backslash: int
     policy_words: int
+    request_words: int
     # In the vocabulary's buffer.
-    token_class: int
+    token_profile: int
+    token_kind: int
     symbols: int
     offsets: int
     units: int
-    transitions: int
-    region_modes: int
-    class_kind: int
-    continuations: int
-    continuation_starts: int
+    branch: int
+    kind_column: int
+    moves: int
+    region_group: int
+    continuer_profiles: int
+    continuer_starts: int  # [lists, blocks + 1]: each block's first, in `continuers`
+    continuers: int
     # In a policy's buffer.
-    options: int  # its quoting modes, and how many units it allows
-    class_bias: int
-    class_weighted: int
+    bias: int
     boost: int
     penalty: int
-    quotable: int
-    allowed: int
-    crosser_starts: int
+    is_free: int
+    crosser_starts: int  # [groups, blocks + 1]
     crossers: int
+    # In a request's buffer.
+    palette: int  # [groups + 1, PALETTE]; the last row is `Exemptions.starts_name`
+    unit_marks: int
+    codes: int
 
 
-def pack_tables(tables: t.Tables) -> tuple[Layout, np.ndarray]:
+def pack_tables(tables: t.Tables, block: int) -> tuple[Layout, np.ndarray]:
     """Return the layout and the vocabulary's buffer."""
-    shared = {name: _words(getattr(tables, name)) for name in _fields("token_class", "options")}
-    classes, unit_words = len(tables.class_kind), len(tables.units) // 32
-    policy_sizes = {
-        "options": 2,
-        "class_bias": (t.MODES + 1) * classes,
-        "class_weighted": -(-classes // 4),
-        "boost": t.MODES * tables.kinds,
-        "penalty": t.MODES * tables.kinds,
-        "quotable": -(-tables.kinds // 4),
-        "allowed": unit_words,
-        "crosser_starts": tables.blocks + 1,
-        "crossers": tables.max_crossers,
+    decoder, moves, size = tables.decoder, tables.moves, tables.vocab_size
+    blocks, groups = -(-size // block), len(tables.token_profile)
+    lists = [*tables.continuers, np.arange(size)]
+    shared = {
+        "token_profile": np.pad(tables.token_profile[:, :size], ((0, 0), (0, -size % block))),
+        "token_kind": tables.token_kind,
+        "symbols": tables.symbols,
+        "offsets": tables.offsets,
+        "units": decoder.unit_pending << KIND_BITS | decoder.unit_kind,
+        "branch": decoder.branch,
+        "kind_column": moves.kind_column,
+        "moves": moves.next_region << MOVE_BITS | moves.starts_escape * STARTS_ESCAPE | moves.mode,
+        "region_group": moves.region_group,
+        "continuer_profiles": np.append(tables.continuer_profiles, [0, tables.profiles]),
+        "continuer_starts": _block_starts(lists, block, blocks),
+        "continuers": np.concatenate(lists),
     }
-    shared_starts, shared_words = _place({name: len(words) for name, words in shared.items()})
-    policy_starts, policy_words = _place(policy_sizes)
+    shared_starts, _ = _place({name: len(_words(array)) for name, array in shared.items()})
+    policy_starts, policy_words = _place(
+        {
+            "bias": tables.profiles,
+            "boost": t.MODES * tables.kinds,
+            "penalty": t.MODES * tables.kinds,
+            "is_free": -(-tables.kinds // 4),
+            "crosser_starts": groups * (blocks + 1),
+            "crossers": tables.max_crossers,
+        }
+    )
+    request_starts, request_words = _place(
+        {
+            "palette": (groups + 1) * PALETTE,
+            "unit_marks": len(decoder.unit_kind) // 16,
+            "codes": blocks * block // 4,
+        }
+    )
     layout = Layout(
-        tables.block,
-        tables.blocks,
-        classes,
+        block,
+        blocks,
+        groups,
         tables.kinds,
+        moves.next_region.shape[1],
         tables.unknown_token,
-        unit_words,
+        decoder.after_backslash,
         policy_words,
+        request_words,
         **shared_starts,
         **policy_starts,
+        **request_starts,
     )
-    return layout, _fill(layout, shared, shared_words)
+    return layout, _fill(layout, shared)
 
 
 def pack_policy(layout: Layout, policy: t.PolicyTables) -> np.ndarray:
-    """Return a policy's buffer."""
-    allowed = np.zeros(layout.unit_words, dtype=np.uint32)
-    np.bitwise_or.at(allowed, policy.allowed >> 5, (1 << (policy.allowed & 31)).astype(np.uint32))
-    options = np.array([policy.quoting_modes, len(policy.allowed)], dtype=np.int32)
-    arrays = vars(policy) | {"options": options, "allowed": allowed}
-    parts = {name: _words(arrays[name]) for name in _fields("options")}
-    return _fill(layout, parts, layout.policy_words)
+    """Return as much of a policy's buffer as it uses."""
+    parts = {
+        "bias": np.where(policy.is_crosser, np.float32(0), policy.bias),
+        "boost": policy.boost,
+        "penalty": policy.penalty,
+        "is_free": policy.is_free,
+        "crosser_starts": _block_starts(policy.crossers, layout.block, layout.blocks),
+        "crossers": np.concatenate(policy.crossers),
+    }
+    return _fill(layout, parts)
 
 
-def _fields(first: str, stop: str | None = None) -> tuple[str, ...]:
-    names = Layout._fields
-    return names[names.index(first) : names.index(stop) if stop else None]
+def pack_exemptions(layout: Layout, exemptions: t.Exemptions) -> tuple[int, np.ndarray]:
+    """Return the slot's CODE_BITS, and as much of a request's buffer as it uses."""
+    outcomes = np.concatenate([exemptions.bias, exemptions.starts_name[None]]).T
+    columns: dict[bytes, int] = {}
+    codes = np.array([columns.setdefault(o.tobytes(), len(columns) + 1) for o in outcomes], int)
+    tokens, codes = exemptions.tokens, codes[exemptions.variant]
+    palette = np.zeros((layout.groups + 1, PALETTE), dtype=np.float32)
+    if len(columns) < PALETTE:
+        result = bits = next(bits for bits in (1, 2, 4, 8) if len(columns) < 1 << bits)
+        distinct = np.frombuffer(b"".join(columns), dtype=np.float32)
+        palette[:, 1 : len(columns) + 1] = distinct.reshape(-1, len(palette)).T
+    else:
+        # The walk still reads from a token's code whether it starts a name.
+        result, bits = TOO_MANY_CODES, 1
+        codes, palette[-1, 1] = exemptions.starts_name[exemptions.variant].astype(int), 1
+    buffer = np.zeros(layout.codes + layout.blocks * layout.block * bits // 32, dtype=np.int32)
+    buffer[layout.palette :][: palette.size] = _words(palette)
+    _set_fields(buffer[layout.unit_marks :], exemptions.quoted, QUOTED, 2)
+    _set_fields(buffer[layout.unit_marks :], exemptions.allowed, ALLOWED, 2)
+    _set_fields(buffer[layout.codes :], tokens, codes, bits)
+    return result, buffer
+
+
+def _set_fields(words: np.ndarray, at: np.ndarray, values: np.ndarray | int, bits: int) -> None:
+    word, shift = np.divmod(at.astype(np.int64) * bits, 32)
+    np.bitwise_or.at(words, word, (values << shift).astype(np.int32))
+
+
+def _block_starts(lists: Sequence[np.ndarray], block: int, blocks: int) -> np.ndarray:
+    """Return [lists, blocks + 1]: where each block's ids start once the lists are joined."""
+    edges, before = np.arange(blocks + 1) * block, np.cumsum([0, *map(len, lists[:-1])])
+    return np.array([ids.searchsorted(edges) for ids in lists]) + before[:, None]
 
 
 def _words(array: np.ndarray) -> np.ndarray:
@@ -99,8 +179,9 @@ def _place(sizes: dict[str, int]) -> tuple[dict[str, int], int]:
     return starts, end
 
 
-def _fill(layout: Layout, parts: dict[str, np.ndarray], size: int) -> np.ndarray:
-    buffer = np.zeros(size, dtype=np.int32)
-    for name, words in parts.items():
-        buffer[getattr(layout, name) :][: len(words)] = words
+def _fill(layout: Layout, parts: dict[str, np.ndarray]) -> np.ndarray:
+    placed = [(getattr(layout, name), _words(array)) for name, array in parts.items()]
+    buffer = np.zeros(max(start + len(words) for start, words in placed), dtype=np.int32)
+    for start, words in placed:
+        buffer[start : start + len(words)] = words
     return buffer

@@ -1,10 +1,40 @@
-"""What every back end offers to an engine that keeps its requests in numbered slots."""
+"""What the back ends ask of an engine and of a request, and what they offer in return."""
 
-from typing import Protocol
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
-import torch
+import numpy as np
 
-from vllm_hangul_bias_kernels.tables import PolicyTables
+from vllm_hangul_bias_kernels.tables import Exemptions, PolicyTables
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
+class Patch(NamedTuple):
+    """The bias of every next token: a row that many states share, with a few values replaced.
+
+    A token with no bias has -0.0, the one number whose addition keeps every bit of every logit.
+    """
+
+    row_key: int  # equal keys mean equal rows
+    build_row: Callable[[], np.ndarray]  # returns [vocab] float32
+    tokens: np.ndarray  # int64 ids, each at most once
+    values: np.ndarray  # float32
+
+
+class Request(Protocol):
+    """A request as the host's matcher has prepared it."""
+
+    state: int  # after the tokens that it has so far
+    tables: PolicyTables
+    exemptions: Exemptions | None
+
+    def advance(self, state: int, tokens: Iterable[int]) -> int:
+        """Return the state after some more tokens."""
+
+    def patch(self, state: int) -> Patch:
+        """Return the bias of the token that follows a state."""
 
 
 class Batch(Protocol):
@@ -14,35 +44,36 @@ class Batch(Protocol):
     """
 
     @property
-    def expanded_idx_mapping(self) -> torch.Tensor:
+    def expanded_idx_mapping(self) -> "Tensor":
         """The row's slot."""
 
     @property
-    def expanded_local_pos(self) -> torch.Tensor:
+    def expanded_local_pos(self) -> "Tensor":
         """The row's place among its request's rows."""
 
     @property
-    def input_ids(self) -> torch.Tensor:
+    def input_ids(self) -> "Tensor":
         """The row's newest token."""
 
     @property
-    def pos(self) -> torch.Tensor:
+    def pos(self) -> "Tensor":
         """That token's position in the request."""
 
 
 class Slots(Protocol):
-    """Built from the tables and the engine's history, which it reads as that grows.
+    """A back end for an engine that keeps its requests in numbered slots.
 
-    The history is [slots, positions] int32: each slot's committed tokens, prompt included.
+    It is built on the engine's history, [slots, positions] int32, which holds each slot's
+    committed tokens, prompt included. A step reads from it only the drafts that were accepted.
     """
 
     name: str
 
-    def admit(self, slot: int, policy: PolicyTables | None, region: int, prompt_len: int) -> None:
-        """Give a slot to a request, which starts in `region`. It takes effect at `flush`."""
+    def admit(self, slot: int, request: Request | None, length: int) -> None:
+        """Give a slot to a request that has `length` tokens so far. It takes effect at `flush`."""
 
     def flush(self) -> None:
-        """Read the prompts of the requests admitted since the last call."""
+        """Make the admissions since the last call take effect."""
 
-    def apply(self, logits: torch.Tensor, batch: Batch) -> None:
+    def apply(self, logits: "Tensor", batch: Batch) -> None:
         """Add each row's bias to [rows, vocab] float32 logits, in place."""

@@ -4,74 +4,78 @@ import numpy as np
 import torch
 import triton
 
-from vllm_hangul_bias_kernels.bias_triton import begin_kernel, bias_kernel, quote_kernel
-from vllm_hangul_bias_kernels.layout import pack_policy, pack_tables
+from vllm_hangul_bias_kernels import layout as packing
+from vllm_hangul_bias_kernels.bias_triton import bias_kernel
 from vllm_hangul_bias_kernels.policy_rows import PolicyRows
-from vllm_hangul_bias_kernels.slots import Batch
-from vllm_hangul_bias_kernels.tables import PolicyTables, Tables
+from vllm_hangul_bias_kernels.slots import Batch, Request
+from vllm_hangul_bias_kernels.tables import Tables
 
 # Just under one wave of an H100 (132 SMs, 7 programs each, by registers). Each program first
 # replays its row's state, so a second wave would pay that again.
 PROGRAMS = 896
-LANES = 256
-PROMPT_SHARES = 64
+BLOCK = 2048  # tokens that a program looks up at a time
+LANES = 256  # tokens that it walks at a time
 # The interpreter pays for each operation, whatever its width.
-_INTERPRETED_LANES = 16384
+_INTERPRETED = {"programs": 1, "block": 16384, "lanes": 1024}
 
 
 class TritonSlots:
-    """`Slots` whose state is on the device. All of its memory is taken here."""
+    """`Slots` whose state is on the device. All of its memory is taken here.
 
-    def __init__(self, tables: Tables, history: torch.Tensor) -> None:
-        slots, device = len(history), history.device
-        self.layout, packed = pack_tables(tables)
+    `tuning` may give `programs`, `block` and `lanes`.
+    """
+
+    def __init__(
+        self, tables: Tables, history: torch.Tensor, device: torch.device, **tuning: int
+    ) -> None:
         interpreted = triton.knobs.runtime.interpret
         self.name = "Triton (interpreted)" if interpreted else "Triton"
-        self.programs = 1 if interpreted else PROGRAMS
-        self.lanes = _INTERPRETED_LANES if interpreted else LANES
+        usual = {"programs": PROGRAMS, "block": BLOCK, "lanes": LANES}
+        tuning = (_INTERPRETED if interpreted else usual) | tuning
+        self._programs, self._lanes = tuning["programs"], tuning["lanes"]
+        self.layout, packed = packing.pack_tables(tables, tuning["block"])
         self._vocab_size = tables.vocab_size
         self._history, self._history_stride = history, history.stride(0)
         self._pins = device.type != "cpu"
         self._tables = torch.from_numpy(packed).to(device)
-        self._policies, self._quoted = (
+        slots = len(history)
+        self._policies, self._requests = (
             torch.zeros(slots, words, dtype=torch.int32, device=device)
-            for words in (self.layout.policy_words, self.layout.unit_words)
+            for words in (self.layout.policy_words, self.layout.request_words)
         )
-        self._slots = torch.full((slots, 2), -1, dtype=torch.int64, device=device)
-        self._admitted = torch.zeros(slots, 4, dtype=torch.int32, device=device)
+        self._slots, self._admitted = (
+            torch.full((slots, packing.SLOT_FIELDS), -1, dtype=torch.int64, device=device)
+            for _ in range(2)
+        )
         self._rows = PolicyRows(slots)
-        self._staged: dict[int, tuple[int, int, int, int]] = {}
-        self._longest_quotable = 0
+        self._staged: dict[int, tuple[int, ...]] = {}
 
-    def admit(self, slot: int, policy: PolicyTables | None, region: int, prompt_len: int) -> None:
+    def admit(self, slot: int, request: Request | None, length: int) -> None:
         was_in_use = self._rows.release(slot)
-        if policy is None:
+        if request is None:
             if was_in_use:
-                self._staged[slot] = (slot, -1, 0, 0)
+                self._staged[slot] = (slot, 0, -1, packing.NO_EXEMPTIONS, 0)
             return
-        row, is_new = self._rows.take(slot, policy.serial)
+        row, is_new = self._rows.take(slot, request.tables.serial)
         if is_new:
-            self._upload(self._policies[row], pack_policy(self.layout, policy))
-        self._staged[slot] = (slot, row, region, prompt_len)
-        if policy.quoting_modes:
-            self._longest_quotable = max(self._longest_quotable, prompt_len)
+            self._upload(self._policies[row], packing.pack_policy(self.layout, request.tables))
+        code_bits, quoted_modes = packing.NO_EXEMPTIONS, 0
+        if request.exemptions:
+            code_bits, packed = packing.pack_exemptions(self.layout, request.exemptions)
+            quoted_modes = request.exemptions.quoted_modes
+            self._upload(self._requests[slot], packed)
+        checkpoint = length << packing.STATE_BITS | request.state
+        self._staged[slot] = (slot, checkpoint, row, code_bits, quoted_modes)
 
     def flush(self) -> None:
-        if not self._staged:
-            return
-        requests = len(self._staged)
-        self._upload(self._admitted[:requests], np.array([*self._staged.values()], dtype=np.int32))
-        shared = (self._admitted, self._history, self._tables)
-        constants = (self.layout, self._history_stride, self.lanes)
-        begin_kernel[(requests,)](*shared, self._slots, self._quoted, *constants)
-        if shares := min(-(-self._longest_quotable // self.lanes), PROMPT_SHARES):
-            quote_kernel[(requests, shares)](*shared, self._policies, self._quoted, *constants)
-        self._staged.clear()
-        self._longest_quotable = 0
+        if self._staged:
+            admitted = self._upload(self._admitted, np.array([*self._staged.values()]))
+            self._slots.index_copy_(0, admitted[:, packing.SLOT], admitted)
+            self._staged.clear()
 
     def apply(self, logits: torch.Tensor, batch: Batch) -> None:
         rows, width = logits.shape
-        bias_kernel[(rows, min(self.programs // rows or 1, self.layout.blocks))](
+        bias_kernel[(rows, min(self._programs // rows or 1, self.layout.blocks))](
             logits,
             batch.expanded_idx_mapping,
             batch.expanded_local_pos,
@@ -81,15 +85,17 @@ class TritonSlots:
             self._tables,
             self._policies,
             self._slots,
-            self._quoted,
+            self._requests,
             self.layout,
             min(width, self._vocab_size),
             logits.stride(0),
             self._history_stride,
-            self.lanes,
+            self._lanes,
         )
 
-    def _upload(self, target: torch.Tensor, array: np.ndarray) -> None:
+    def _upload(self, target: torch.Tensor, array: np.ndarray) -> torch.Tensor:
+        """Copy `array` to the start of `target`, and return that part."""
         # A fresh pinned buffer each time: torch recycles it only when the copy is done.
         source = torch.from_numpy(array)
-        target.copy_(source.pin_memory() if self._pins else source, non_blocking=True)
+        source = source.pin_memory() if self._pins else source
+        return target[: len(array)].copy_(source, non_blocking=True)

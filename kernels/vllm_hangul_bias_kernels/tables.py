@@ -1,30 +1,34 @@
-"""The rules as tables. Every back end runs these, and knows nothing else about Korean.
+"""The tables that every back end runs. `docs/design.md` follows `똠` and `會` through them.
 
-A token is a string of *symbols*: its bytes, or one symbol above 255 for a control token.
-Symbols walk a trie of UTF-8 whose nodes are *units*: a character, or the start of one.
-Units that no policy tells apart share a *kind*, and tokens with the same kinds share a *class*.
-Each finished character moves the *region* automaton, which gives it one of four *modes*.
-A policy is a weight for each mode and kind.
+symbol   One byte of a token, or a number above 255 for a control token.
+unit     A character, or the start of one, as a node of the decoder's trie.
+kind     The units that no policy tells apart, such as all Hangul syllables.
+region   A place in the answer, such as "in a fence of three backticks, at the start of a line".
+mode     The set of weights that a region applies to a character. A policy has one for each mode.
+group    The regions that give each next character the same mode.
+profile  The modes and kinds that a token meets from a group. A policy has a bias for each.
 """
 
 from dataclasses import dataclass, field
 from itertools import count
-from typing import NamedTuple
 
 import numpy as np
 
 # Finite, so that a row in which a grammar left only refused tokens keeps the model's order.
 BANNED = -1e4
-# A character must be finished. If whole-token bans cover every way, none may yield a banned one.
+# A started character must be finished. If `partial_hangul=ban` refuses every way to do that,
+# this lower bias still makes the model finish it as an allowed character.
 BANNED_INSIDE = -1.5e4
 UNFINISHABLE = -2e4
 BROKEN = -3e4
 
-ANSWER, GLOSS, CODE, THINKING = range(4)
-MODES = 4
-INSIDE = MODES  # the row of `class_bias` for the inside of a character
+MODES = 7
+# OPENING is ANSWER up to and including the first letter, which is where `drift` acts.
+ANSWER, OPENING, GLOSS, CODE, JSON, JSON_GLOSS, THINKING = range(MODES)
+ALL_MODES = (1 << MODES) - 1
 
-# Kinds 0 to 127 are ASCII. Regions tell apart only the kinds below OTHER.
+# Kinds 0 to 127 are ASCII, and the control tokens follow. Regions see each kind below OTHER as a
+# column of its own, and all the others as OTHER.
 CONTROL = 128
 CONTROL_KINDS = 64
 BEGIN = CONTROL + CONTROL_KINDS - 1  # no token: the step from the prompt to the answer
@@ -32,19 +36,75 @@ SYLLABLE, JAMO, OTHER_HANGUL, INVALID, UNASSIGNED = range(BEGIN + 1, BEGIN + 6)
 OTHER = INVALID
 COLUMNS = OTHER + 1
 CONTROL_SYMBOL = 256
+SYMBOLS = CONTROL_SYMBOL + CONTROL_KINDS
 
-# Enough for a thinking marker, a channel's name and white space, spelled byte by byte.
-PROMPT_TAIL = 32
+# What the decoder expects next.
+EXPECTATIONS = 10
+(
+    NOTHING,  # it stands between characters
+    CONTINUATION,  # a further byte of UTF-8
+    PAIR_BACKSLASH,  # after the first half of a surrogate pair, as in \ud83d
+    PAIR_U,  # after \ud83d\
+    PAIR_DIGIT,  # one of the two digits that every second half starts with
+    ESCAPE_U,  # after a backslash in JSON
+    FOUR_DIGITS,  # after \u
+    THREE_DIGITS,
+    TWO_DIGITS,
+    ONE_DIGIT,
+) = range(EXPECTATIONS)
+# Up to this one, any other symbol breaks a character. Past it, the text was just not an escape.
+LAST_BINDING = PAIR_DIGIT
+
+# A state is `region << PENDING_BITS | pending`. The decoder's part, `pending`, is 0 between
+# characters. Otherwise it is the first unit that may follow, a multiple of BRANCHES, plus what
+# the decoder expects.
+BRANCHES = 16
+PENDING_BITS = 19
+REGION_BITS = 16
+
 ENOUGH_TOKENS = 3  # to finish any character, byte by byte
-# A region's entry in `region_modes` has this bit if the next character's mode depends on it.
-UNSETTLED = 4
 
 
-class State(NamedTuple):
-    """Where a text stands. `pending` is its unfinished character's block of units, or 0."""
+def join_state(region: int, pending: int) -> int:
+    return region << PENDING_BITS | pending
 
-    region: int
-    pending: int
+
+def split_state(state: int) -> tuple[int, int]:
+    """Return the region and `pending`."""
+    return divmod(state, 1 << PENDING_BITS)
+
+
+@dataclass(frozen=True, eq=False)
+class Decoder:
+    """A trie over UTF-8 and JSON's escapes. Between characters, symbol `s` leads to unit `s`."""
+
+    unit_kind: np.ndarray  # [units] int32
+    unit_pending: np.ndarray  # [units] int32: `pending` after the unit, so 0 for a whole character
+    # [EXPECTATIONS, SYMBOLS] int8: which of the units that may follow a symbol leads to, or -1.
+    branch: np.ndarray
+    after_backslash: int  # `pending` where an escape may begin
+
+    def follow(self, pending: np.ndarray, symbol: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the unit that a symbol leads to, and whether it continued what was pending.
+
+        A symbol that continues nothing starts afresh, so invalid history counts as between
+        characters.
+        """
+        expected = pending % BRANCHES
+        branch = self.branch.take(expected * SYMBOLS + symbol)
+        continues = branch >= 0
+        return np.where(continues, pending - expected + branch, symbol), continues
+
+
+@dataclass(frozen=True, eq=False)
+class Moves:
+    """How a whole character moves the region."""
+
+    kind_column: np.ndarray  # [kinds] int32
+    next_region: np.ndarray  # [regions, columns] int32
+    mode: np.ndarray  # [regions, columns] int8: the mode in which that character is weighed
+    starts_escape: np.ndarray  # [regions, columns] bool: true for a backslash in JSON
+    region_group: np.ndarray  # [regions] int32
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,29 +112,22 @@ class Tables:
     """What depends on the vocabulary. The last token stands for every id out of range."""
 
     vocab_size: int
-    block: int  # tokens that the kernel takes at a time
+    decoder: Decoder
+    moves: Moves
     symbols: np.ndarray  # [symbols] int16
     offsets: np.ndarray  # [tokens + 1] int32, into `symbols`
-    token_class: np.ndarray  # [tokens] int16
-    # [units] int32: kind | children << 16. Symbol `s` starts unit `s`; continuation byte `b`
-    # leads from a unit to unit `children * 64 + b % 64`. A whole character has no children.
-    units: np.ndarray
-    transitions: np.ndarray  # [regions, COLUMNS] int16: next region << 2 | the character's mode
-    region_modes: np.ndarray  # [regions] int32: the mode | UNSETTLED
-    class_kind: np.ndarray  # [classes] int32: the kind that carries whole-token weights
-    continuations: np.ndarray  # int32: the ids that start with a continuation byte, ascending
-    continuation_starts: np.ndarray  # [blocks + 1] int32: each block's first, in that list
-    fragments: np.ndarray  # int32: the ids that may end inside a character
+    token_kind: np.ndarray  # [tokens] int32: the kind that carries its whole-token weights
+    token_profile: np.ndarray  # [groups, tokens] uint16
+    # For each expectation, the tokens that can meet it. They are walked symbol by symbol.
+    continuers: tuple[np.ndarray, ...]  # int64 ids, ascending
+    continuer_profiles: np.ndarray  # [EXPECTATIONS, 2]: the range that their profiles fill
     kinds: int
-    max_crossers: int
-
-    @property
-    def blocks(self) -> int:
-        return -(-self.vocab_size // self.block)
+    profiles: int
+    max_crossers: int  # the most that one policy can list, over all groups
 
     @property
     def unknown_token(self) -> int:
-        return len(self.token_class) - 1
+        return len(self.token_kind) - 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,36 +136,25 @@ class PolicyTables:
 
     boost: np.ndarray  # [MODES, kinds] float32, zero or more
     penalty: np.ndarray  # [MODES, kinds] float32, from zero down to BANNED
-    # [MODES + 1, classes] float32: the bias of a token that lies in one mode. It is zero for
-    # `crossers` and, INSIDE, for `Tables.continuations`: those are walked symbol by symbol.
-    class_bias: np.ndarray
-    # [classes] bool: can a weight reach it. Walked where a character may be exempt.
-    class_weighted: np.ndarray
-    crossers: np.ndarray  # int32: ids whose bias may turn on a region's edge within them
-    crosser_starts: np.ndarray  # [blocks + 1] int32
-    quotable: np.ndarray  # [kinds] bool: would quoting it lift a penalty
-    quoting_modes: int  # a bit for each mode in which the prompt's characters are exempt
-    allowed: np.ndarray  # int32: the units that are exempt everywhere, ascending
+    # [kinds] bool: in JSON, no penalty meets any character that this kind can become.
+    is_free: np.ndarray
+    bias: np.ndarray  # [profiles] float32
+    # A crosser is a token such as `` `の ``, whose bias depends on more than the group. It is
+    # walked symbol by symbol, and `bias` holds only a guess for it.
+    is_crosser: np.ndarray  # [profiles] bool
+    crossers: tuple[np.ndarray, ...]  # for each group, int64 ids, ascending
     # Unlike the object, a cache key that keeps no table alive.
     serial: int = field(default_factory=count().__next__, init=False)
 
 
-def combine(boost: np.ndarray, penalty: np.ndarray, is_broken: np.ndarray) -> np.ndarray:
-    """Return a token's bias from its strongest boost and its strongest penalty."""
-    bias = np.where(penalty <= BANNED, penalty, boost + penalty)
-    return np.where(is_broken, np.float32(BROKEN), bias)
+@dataclass(frozen=True, eq=False)
+class Exemptions:
+    """What one request may write in spite of its policy. Tokens that fare alike share a variant."""
 
-
-def units_of(units: np.ndarray, text: str, kinds: np.ndarray | None = None) -> np.ndarray:
-    """Return the units of each character of `text` and of its starts, ascending.
-
-    `kinds`, if given, is a mask of the kinds of character to take.
-    """
-    data = np.frombuffer(text.encode() + bytes(3), dtype=np.uint8).astype(np.int32)
-    at = np.flatnonzero(data[:-3] & 0xC0 != 0x80)
-    path = [data[at]]
-    for step in range(1, 4):
-        children = units[path[-1]] >> 16
-        path.append(np.where(children > 0, children * 64 + (data[at + step] & 63), path[-1]))
-    taken = slice(None) if kinds is None else kinds[units[path[-1]]]
-    return np.unique(np.array(path)[:, taken])
+    allowed: np.ndarray  # int32: the units that are exempt in every mode
+    quoted: np.ndarray  # int32: the units that are exempt in `quoted_modes`
+    quoted_modes: int  # a bit for each mode
+    tokens: np.ndarray  # [tokens] ids, ascending: those whose bias this may change
+    variant: np.ndarray  # [tokens]
+    bias: np.ndarray  # [groups, variants] float32, and zero where the token is a crosser
+    starts_name: np.ndarray  # [variants] bool: the token is weighed in ANSWER in place of OPENING

@@ -11,28 +11,38 @@ import torch
 from support.reference import Reference
 from support.toy import random_policy, toy
 from vllm_hangul_bias.automaton.compiler import Rules
+from vllm_hangul_bias.automaton.matcher import Matcher
 from vllm_hangul_bias.automaton.regions import Grammar
-from vllm_hangul_bias_kernels.bias_torch import TorchSlots
+from vllm_hangul_bias_kernels.slots_torch import TorchSlots
 
 SLOTS, POSITIONS = 4, 400
+CPU = torch.device("cpu")
 
 
 @dataclass
 class Running:
     reference: Reference
-    admission: tuple
+    grammar: Grammar
     prompt_len: int
     script: list
     length: int
+
+    def matcher(self, rules):
+        policy = self.reference.policy
+        if policy.is_off:
+            return None
+        matcher = Matcher(rules, policy, self.script[: self.prompt_len], self.grammar)
+        matcher.accept(self.script[self.prompt_len : self.length])
+        return matcher
 
 
 def triton_slots(tables, history, rng):
     pytest.importorskip("triton")
     from vllm_hangul_bias_kernels.slots_triton import TritonSlots
 
-    slots = TritonSlots(tables, history)
-    slots.programs, slots.lanes = rng.choice([(1, 1024), (1, 1024), (12, 128)])
-    return slots
+    programs, lanes = rng.choice([(1, 1024), (1, 1024), (12, 128)])
+    block = rng.choice([256, 1024])
+    return TritonSlots(tables, history, CPU, programs=programs, block=block, lanes=lanes)
 
 
 def simulate(seed, steps, with_kernel):
@@ -41,9 +51,9 @@ def simulate(seed, steps, with_kernel):
     words = toy(seed % 3, (701, 1000, 523)[seed % 3])
     width = len(words.tokens) + rng.choice([0, 0, 13, -9])
     has_parser = rng.random() < 0.5
-    rules = Rules(words.masks, width, reasoning_parser=has_parser, block=rng.choice([256, 1024]))
+    rules = Rules(words.masks, width, reasoning_parser=has_parser)
     history = torch.zeros(SLOTS, POSITIONS, dtype=torch.int32)
-    back_ends = [TorchSlots(rules.tables, history)]
+    back_ends = [TorchSlots(rules.tables, history, CPU)]
     if with_kernel:
         back_ends.append(triton_slots(rules.tables, history, rng))
     candidates = words.spelled(range(width))
@@ -56,10 +66,9 @@ def simulate(seed, steps, with_kernel):
         reference = Reference(
             policy, words.spelled(prompt), grammar=has_grammar, reasoning_parser=has_parser
         )
-        region = has_grammar * (Grammar.AFTER_THINKING if has_parser else Grammar.ALWAYS)
-        admission = (None if policy.is_off else rules.compile(policy), region, len(prompt))
+        grammar = Grammar(has_grammar * (Grammar.AFTER_THINKING if has_parser else Grammar.ALWAYS))
         script = (prompt + words.opening(rng) + words.random_ids(rng, 40))[:POSITIONS]
-        return Running(reference, admission, len(prompt), script, len(prompt))
+        return Running(reference, grammar, len(prompt), script, len(prompt))
 
     running = {}
     for _ in range(steps):
@@ -70,7 +79,7 @@ def simulate(seed, steps, with_kernel):
                 request = running[slot] = waiting.pop() if waiting else new_request()
                 history[slot, : request.length] = torch.tensor(request.script[: request.length])
                 for back_end in back_ends:
-                    back_end.admit(slot, *request.admission)
+                    back_end.admit(slot, request.matcher(rules), request.length)
         for back_end in back_ends:
             back_end.flush()
 

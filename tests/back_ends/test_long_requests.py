@@ -7,7 +7,7 @@ import torch
 
 from support.toy import toy
 from vllm_hangul_bias.automaton.compiler import Rules
-from vllm_hangul_bias.automaton.regions import Grammar
+from vllm_hangul_bias.automaton.matcher import Matcher
 from vllm_hangul_bias.policy.parser import parse_policy
 from vllm_hangul_bias_kernels.dispatch import create_slots
 
@@ -22,8 +22,9 @@ def spelled(text):
 
 
 def start(history, policy, prompt_len):
-    slots = create_slots(RULES.tables, history)
-    slots.admit(0, RULES.compile(parse_policy(policy)), Grammar.NONE, prompt_len)
+    slots = create_slots(RULES.tables, history, history.device)
+    matcher = Matcher(RULES, parse_policy(policy), history[0, :prompt_len].tolist())
+    slots.admit(0, matcher, prompt_len)
     slots.flush()
     return slots
 

@@ -10,7 +10,7 @@ from support import reference
 from support.toy import toy
 from support.vocabularies import real_vocabulary
 from vllm_hangul_bias.automaton.compiler import Rules
-from vllm_hangul_bias.automaton.matcher import Verdicts
+from vllm_hangul_bias.automaton.matcher import Matcher
 from vllm_hangul_bias.categories.characters import category_of
 from vllm_hangul_bias.categories.mask_file import load_masks, save_masks
 from vllm_hangul_bias.categories.masks import build_masks
@@ -37,8 +37,9 @@ def test_masks_agree_with_a_look_at_each_token():
 
 
 def test_llama4_takes_a_few_megabytes_on_the_device():
-    _, packed = pack_tables(Rules(build_masks(real_vocabulary("llama4"))).tables)
-    assert packed.nbytes < 6e6
+    _, packed = pack_tables(Rules(build_masks(real_vocabulary("llama4"))).tables, 2048)
+    # Two bytes a token for each group of regions, and what a walk needs.
+    assert packed.nbytes < 12e6
 
 
 @pytest.fixture
@@ -49,7 +50,7 @@ def mask_file(tmp_path):
 
 
 def biases(masks, spec):
-    return Verdicts(Rules(masks, 1100), parse_policy(spec)).bias()
+    return Matcher(Rules(masks, 1100), parse_policy(spec)).bias()
 
 
 def test_a_mask_file_gives_the_same_biases(mask_file):
@@ -89,7 +90,7 @@ def test_wrong_mask_files_are_refused_by_name(mask_file, tmp_path):
         (data[: len(data) // 2], "cut short"),
         (b"", "cut short"),
         (data[:-1] + bytes([data[-1] ^ 1]), "checksum"),
-        (data.replace(b'"version":"1"', b'"version":"9"'), "Upgrade"),
+        (data.replace(b'"version":"2"', b'"version":"9"'), "Upgrade"),
         (safetensors.numpy.save({"weight": np.zeros(3)}), "not a mask file"),
     ]:
         mask_file.write_bytes(content)

@@ -25,8 +25,10 @@ SLOTS = 16
 SMALL_CACHES = {
     "vllm_hangul_bias.automaton.compiler.CACHED_POLICIES": 8,
     "vllm_hangul_bias_kernels.bias_torch.CACHED_BYTES": 1 << 23,
-    "vllm_hangul_bias_kernels.bias_torch.CACHED_STATES": 256,
-    "vllm_hangul_bias_kernels.walk.CACHED_STEPS": 256,
+    "vllm_hangul_bias.automaton.compiler.CACHED_EXEMPTIONS": 2,
+    "vllm_hangul_bias.automaton.patches.CACHED_BYTES": 1 << 14,
+    "vllm_hangul_bias.automaton.walk.CACHED_STEPS": 256,
+    "vllm_hangul_bias.automaton.walk.CACHED_TRACES": 8,
 }
 FOREIGN = regex.compile(r"[\p{L}--[\p{Hangul}\p{Latin}\p{Greek}\p{Common}]]", regex.V1)
 HOSTILE = [

@@ -106,7 +106,7 @@ def test_any_input_compiles_or_is_a_value_error(spec):
     with contextlib.suppress(ValueError):
         policy = parse_policy(spec)
     if policy is not None:
-        assert abs(RULES.compile(policy).class_bias).max() <= 3e4
+        assert abs(RULES.compile(policy).tables.bias).max() <= 3e4
 
 
 OVERSIZED = """

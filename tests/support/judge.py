@@ -1,18 +1,15 @@
-"""Feed text to the torch path on a real vocabulary, and see where it is refused."""
+"""Feed text to the matcher on a real vocabulary, and see where it is refused."""
 
 import re
-from functools import cache
-
-import numpy as np
-import torch
+from functools import cache, lru_cache
 
 from support.vocabularies import real_tokenizer, real_vocabulary
 from vllm_hangul_bias.automaton.compiler import Rules
+from vllm_hangul_bias.automaton.matcher import Matcher
 from vllm_hangul_bias.automaton.regions import Grammar
 from vllm_hangul_bias.categories.masks import build_masks
 from vllm_hangul_bias.policy.parser import parse_policy
 from vllm_hangul_bias.tokenizer.vocabulary import Vocabulary
-from vllm_hangul_bias_kernels.bias_torch import BiasRows
 
 REFUSED = -1e4
 
@@ -28,7 +25,8 @@ class Judge:
         )
         self.ids = {token: index for index, token in enumerate(self.vocabulary.tokens)}
         self.rules = Rules(build_masks(self.vocabulary), reasoning_parser=reasoning_parser)
-        self.rows = BiasRows(self.rules.tables, torch.device("cpu"), torch.float32)
+        self._rows = lru_cache(64)(lambda key: self._builders[key]())
+        self._builders = {}
         names = [self.vocabulary.tokens[i].decode() for i in self.vocabulary.control_ids]
         self._control = re.compile(f"({'|'.join(map(re.escape, filter(None, names)))})")
 
@@ -44,23 +42,29 @@ class Judge:
         return ids
 
     def start(self, policy, prompt=(), grammar=Grammar.NONE):
-        tables = self.rules.compile(parse_policy(policy))
-        return self.rows.request(tables, np.array(prompt)), self.rows.walker.begin(grammar, prompt)
+        return Matcher(self.rules, parse_policy(policy), list(prompt), grammar)
 
     def bias_after(self, ids, policy="ko"):
-        request, state = self.start(policy)
-        return self.rows.get(request, self.rows.walker.advance(state, ids)).numpy()
+        matcher = self.start(policy)
+        matcher.accept(ids)
+        return matcher.bias()
 
     def passed(self, ids, policy="ko", prompt=(), grammar=Grammar.NONE):
         """Return the bytes that come out before the first refusal."""
-        request, state = self.start(policy, prompt, grammar)
-        written = b""
+        matcher, written = self.start(policy, prompt, grammar), b""
         for token in ids:
-            if self.rows.get(request, state).numpy()[token] <= REFUSED:
+            if self.bias_of(matcher.patch(matcher.state), token) <= REFUSED:
                 break
             written += self.vocabulary.tokens[token]
-            state = self.rows.walker.step(state, token)
+            matcher.accept([token])
         return written
+
+    def bias_of(self, patch, token):
+        """From the patch that a step would add, without building its row each time."""
+        if len(patch.tokens) and (is_token := patch.tokens == token).any():
+            return patch.values[is_token].item()
+        self._builders[patch.row_key] = patch.build_row
+        return self._rows(patch.row_key)[token]
 
     def passes(self, text, policy="ko", prompt="", **options):
         """Return whether the text passes. Its two spellings must agree."""

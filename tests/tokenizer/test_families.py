@@ -10,7 +10,7 @@ from transformers.convert_slow_tokenizer import bytes_to_unicode
 from support.families import FAMILIES, HUB, model_of, rules_of, tokenizer_of
 from support.shared_data import data_file
 from support.vocabularies import NAMES, makers_settings, rank_file, ranks, real_vocabulary
-from vllm_hangul_bias.automaton.matcher import Verdicts
+from vllm_hangul_bias.automaton.matcher import Matcher
 from vllm_hangul_bias.policy.parser import parse_policy
 from vllm_hangul_bias.tokenizer import load_tokenizer, rank_files, vocabulary_of
 from vllm_hangul_bias_kernels.tables import BANNED
@@ -20,11 +20,11 @@ FOREIGN = ["내일 會議 일정", "결과를 провер해", "오늘은 あ�
 
 
 def refusals(name, ids):
-    verdicts = Verdicts(rules_of(name), parse_policy("ko"))
+    matcher = Matcher(rules_of(name), parse_policy("ko"))
     found = []
     for token in ids:
-        found.append(verdicts.bias_of(token) <= BANNED)
-        verdicts.accept([token])
+        found.append(matcher.bias_of(token) <= BANNED)
+        matcher.accept([token])
     return found
 
 

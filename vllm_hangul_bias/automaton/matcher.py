@@ -1,88 +1,114 @@
-"""Ask what a policy does to tokens, with no model and no torch."""
+"""The matcher: one answer under one policy. Every interface on the host goes through it."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
-from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from vllm_hangul_bias.automaton.compiler import Rules
+from vllm_hangul_bias.automaton.patches import dense
 from vllm_hangul_bias.automaton.regions import Grammar
-from vllm_hangul_bias.automaton.weights import character_weights, mode_entries
+from vllm_hangul_bias.automaton.walk import Trace
+from vllm_hangul_bias.automaton.weights import CODE_MODES
 from vllm_hangul_bias.policy.presets import Policy
 from vllm_hangul_bias_kernels import tables as t
-from vllm_hangul_bias_kernels.walk import Walker
+from vllm_hangul_bias_kernels.slots import Patch
+
+# Enough for a thinking marker, a channel's name and white space, spelled byte by byte.
+PROMPT_TAIL = 32
+_TEXT_TAIL = 16 * PROMPT_TAIL
 
 
-class Verdicts:
-    """One answer under one policy. A bias of `tables.BANNED` or less is a refusal.
+class TextVerdicts(NamedTuple):
+    """Each field is [characters]. An escape is judged at its last digit."""
 
-    >>> verdicts = Verdicts(rules, policy)
-    >>> for token in answer:
-    ...     print(verdicts.bias_of(token), verdicts.causes(token))
-    ...     verdicts.accept([token])
+    modes: np.ndarray  # -1 within a marker
+    kinds: np.ndarray  # CONTROL where no character ends
+    penalties: np.ndarray  # the policy's, before any exemption
+    is_exempt: np.ndarray
+
+
+class Matcher:
+    """Follows an answer, and says what the policy adds to the logit of each next token.
+
+    A bias of -10,000 or less is a refusal. `prompt` is token ids, or text.
+
+    >>> from vllm_hangul_bias import Rules, parse_policy
+    >>> rules = Rules.for_tokenizer("HuggingFaceTB/SmolLM2-135M-Instruct")
+    >>> token = rules.masks.vocabulary.tokens.index
+    >>> matcher = Matcher(rules, parse_policy("ko-strict"))
+    >>> matcher.bias_of(token(b"print"))
+    -10000.0
+    >>> matcher.accept([token(b"`")])
+    >>> matcher.bias_of(token(b"print"))
+    0.0
     """
 
     def __init__(
         self,
         rules: Rules,
         policy: Policy,
-        prompt: Sequence[int] = (),
+        prompt: Sequence[int] | str = (),
         grammar: Grammar = Grammar.NONE,
     ) -> None:
-        self._rules, self._policy = rules, policy
-        self._walker = Walker(rules.tables)
-        self._tables = rules.compile(policy)
-        self._quoted = self._walker.quoted(self._tables, prompt)
-        self.state = self._walker.begin(grammar, prompt)
+        self.rules, self.policy = rules, policy
+        allowed, quoted = policy.allow, ""
+        if policy.quote != "never":
+            text = prompt if isinstance(prompt, str) else rules.text.of_tokens(prompt)
+            quoted = "".join(set(text))
+        if policy.quote == "always":
+            allowed, quoted = "".join(set(allowed + quoted)), ""
+        quoted_modes = sum(1 << mode for mode in CODE_MODES)
+        self._patches = rules.patches(policy, allowed, quoted, quoted_modes, ())
+        self.tables, self.exemptions = self._patches.tables, self._patches.exemptions
+
+        self.state = t.join_state(grammar, 0)
+        if isinstance(prompt, str):
+            self.state = rules.text.read(self.state, prompt[-_TEXT_TAIL:]).state
+        else:
+            self.accept(prompt[-PROMPT_TAIL:])
+        region, pending = t.split_state(self.state)
+        moves = rules.tables.moves
+        region = moves.next_region.item(region, moves.kind_column.item(t.BEGIN))
+        self.state = t.join_state(region, pending)
+        # These two take a state and change nothing, so that drafts and beams need no rolling back.
+        self.advance, self.patch = rules.walker.advance, self._patches.__getitem__
 
     def accept(self, tokens: Iterable[int]) -> None:
-        """Append tokens to the answer."""
-        self.state = self._walker.advance(self.state, tokens)
+        """Append tokens to the answer, refused or not."""
+        self.state = self.rules.walker.advance(self.state, tokens)
+
+    def accept_text(self, text: str) -> TextVerdicts:
+        """Append text to the answer, and return how each character fared.
+
+        A marker's name counts as its token. Whole-token categories play no part.
+        """
+        self.state, modes, units = self.rules.text.read(self.state, text)
+        kinds = self.rules.tables.decoder.unit_kind.take(units)
+        is_exempt = np.zeros(len(text), dtype=bool)
+        if self.exemptions:
+            is_exempt = self.exemptions.unit_modes.take(units) >> modes.clip(0) & 1 == 1
+        return TextVerdicts(modes, kinds, self.tables.penalty[modes, kinds], is_exempt)
 
     def bias(self) -> np.ndarray:
         """Return [vocab_size] float32: what is added to each next token's logit."""
-        if self._policy.is_off:
-            return np.zeros(self._rules.tables.vocab_size, dtype=np.float32)
-        patch = self._walker.patch(self._tables, self.state, self._quoted)
-        return self._walker.bias(self._tables, patch) + np.float32(0)
+        if self.policy.is_off:
+            return np.zeros(self.rules.tables.vocab_size, dtype=np.float32)
+        return dense(self.patch(self.state)) + np.float32(0)
 
     def bias_of(self, token: int) -> float:
         """Return one next token's bias."""
-        return 0.0 if self._policy.is_off else self._walk(self._tables, token)
+        return 0.0 if self.policy.is_off else self.weigh(self.trace([token])).item(0)
 
-    def causes(self, token: int) -> dict[str, float]:
-        """Return the entries that weigh on a next token. A broken character has none."""
-        if self.bias_of(token) <= t.BROKEN:
-            return {}
-        # The same walk, over only the weights that one entry decided.
-        found = {}
-        for name, (weight, decided) in self._decided.items():
-            tables = self._tables
-            alone = replace(tables, boost=tables.boost * decided, penalty=tables.penalty * decided)
-            if self._walk(alone, token):
-                found[name] = weight
-        return found
+    def trace(self, tokens: Sequence[int] | np.ndarray, state: int | None = None) -> Trace:
+        """Read each of `tokens` as the next one, here or in another state."""
+        known = np.minimum(tokens, self.rules.tables.unknown_token, dtype=np.int64)
+        return self.rules.walker.trace(self.state if state is None else state, known)
 
-    @cached_property
-    def _decided(self) -> dict[str, tuple[float, np.ndarray]]:
-        """For each entry: its weight, and [MODES, kinds] bool, where that weight is in force."""
-        weigher, alphabet = self._rules.weigher, self._rules.masks.alphabet
-        entries = mode_entries(self._policy, reasoning_parser=weigher.reasoning_parser)
-        cause = character_weights(entries, alphabet.categories, gloss=self._policy.gloss).cause
-        by_token_kind = weigher.token_weights(entries)
-        found = {}
-        for name, weight in (entries[t.THINKING] | entries[t.ANSWER]).items():
-            covered = np.zeros((t.MODES, weigher.kinds), dtype=bool)
-            covered[:, : alphabet.character_kinds] = cause == name
-            covered[:, alphabet.character_kinds : alphabet.kinds] = (
-                cause == name
-            ) @ alphabet.completions.T
-            covered[:, alphabet.kinds :] = by_token_kind.get(name, 0) != 0
-            in_force = self._tables.boost if weight > 0 else self._tables.penalty
-            if weight:
-                found[name] = weight, covered & (in_force == np.float32(max(weight, t.BANNED)))
-        return found
+    def weigh(self, trace: Trace, tables: t.PolicyTables | None = None) -> np.ndarray:
+        """Return the bias of each token that was traced, under the policy's weights or others."""
+        return trace.with_broken(self._patches.weigh(trace, tables))
 
-    def _walk(self, tables: t.PolicyTables, token: int) -> float:
-        return self._walker.walk(tables, self.state, np.array([token]), self._quoted)[0].item()
+    def patch_at_limit(self, state: int, tokens_left: int) -> Patch:
+        """As `patch`, where only `tokens_left` tokens may follow the next to finish a character."""
+        return self._patches.at_limit(state, tokens_left, self.rules.fragments)

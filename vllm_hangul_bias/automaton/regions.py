@@ -11,6 +11,7 @@ import numpy as np
 from vllm_hangul_bias.automaton.markers import Pattern, Role
 from vllm_hangul_bias_kernels import tables as t
 
+MAX_REGIONS = 1 << t.REGION_BITS - 1  # each is doubled, for before and after the first letter
 MAX_FENCE = 16  # a longer run of backticks counts as this long
 
 _TICK = ord("`")
@@ -84,8 +85,9 @@ class _Region(NamedTuple):
 class Regions:
     """A text starts in region `int(grammar)`, reads the prompt's end, then takes BEGIN."""
 
-    transitions: np.ndarray  # as in `Tables`
-    modes: np.ndarray
+    next_region: np.ndarray  # [regions, COLUMNS]
+    mode: np.ndarray  # [regions, COLUMNS]: the mode in which that character is weighed
+    reads_escapes: np.ndarray  # [regions] bool: a backslash here may start a JSON escape
 
 
 def _mode(region: _Region, kind: int) -> int:
@@ -245,14 +247,12 @@ def build_regions(patterns: tuple[tuple[Pattern, Role], ...]) -> Regions:
             if after not in numbers:
                 numbers[after] = len(regions)
                 regions.append(after)
-            row.append(numbers[after] << 2 | _mode(region, kind))
+            row.append((numbers[after], _mode(region, kind)))
         rows.append(row)
-    if len(regions) >= 1 << 13:
+    if len(regions) >= MAX_REGIONS:
         raise ValueError("The reasoning markers are too long.")
-    transitions = np.array(rows, dtype=np.int16)[:, column_of_kind]
-    modes = transitions & 3
-    usual = modes[:, t.OTHER].astype(np.int32)
-    return Regions(transitions, usual | t.UNSETTLED * (modes != usual[:, None]).any(axis=1))
+    next_region, mode = np.array(rows, dtype=np.int32)[:, column_of_kind].transpose(2, 0, 1)
+    return Regions(next_region, mode, np.zeros(len(regions), dtype=bool))
 
 
 def _advance(region: _Region, kind: int, live: dict[Pattern, _At], starts: set[Pattern]) -> _Region:

@@ -9,18 +9,15 @@ import numpy as np
 import regex
 from fontTools.unicodedata import Blocks, ScriptExtensions, Scripts
 
+from vllm_hangul_bias.categories.names import COMMON, NO_CATEGORY, PARTS, UNASSIGNED, UNIONS
+
 CODE_POINTS = 0x110000
 _NOT_SCRIPTS = {"Zyyy", "Zinh", "Zzzz", "Hrkt"}
 SCRIPTS = tuple(
     sorted(name.lower() for code, name in Scripts.NAMES.items() if code not in _NOT_SCRIPTS)
 )
-COMMON = ("digit", "space", "punctuation", "emoji", "symbol", "unprintable")
-# "" is for combining marks and joiners. To a policy, `unassigned` is `unprintable`.
-BASE_CATEGORIES = ("", "unassigned", *COMMON, *SCRIPTS)
-# Categories that cut across the base ones.
-GROUPS = {"kana": ("hiragana", "katakana"), "other_scripts": SCRIPTS}
-PARTS = ("hanja", "kanji", "cjk_punctuation")
-CATEGORIES = (*COMMON, *SCRIPTS, *GROUPS, *PARTS)
+BASE_CATEGORIES = (NO_CATEGORY, UNASSIGNED, *COMMON, *SCRIPTS)
+CATEGORIES = (*COMMON, *SCRIPTS, *UNIONS, *PARTS)
 
 _INDEX = {name: index for index, name in enumerate(BASE_CATEGORIES)}
 # For characters that are common to all scripts. A later line wins.

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from vllm_hangul_bias.categories.alphabet import Alphabet, build_alphabet
+from vllm_hangul_bias.categories.alphabet import Alphabet, installed_alphabet
 from vllm_hangul_bias.categories.pieces import Pieces
 from vllm_hangul_bias.categories.token_categories import id_categories, token_categories
 from vllm_hangul_bias.tokenizer.vocabulary import Vocabulary
@@ -17,6 +17,7 @@ class Masks:
 
     vocabulary: Vocabulary
     alphabet: Alphabet
+    pieces: Pieces
     token_class: np.ndarray  # [tokens] int32
     class_kinds: np.ndarray  # [classes, alphabet kinds] bool
     class_token_kind: np.ndarray  # [classes] int32
@@ -35,23 +36,26 @@ class Masks:
 
 
 def build_masks(
-    vocabulary: Vocabulary, id_lists: Mapping[str, Iterable[int]] | None = None
+    vocabulary: Vocabulary,
+    id_lists: Mapping[str, Iterable[int]] | None = None,
+    alphabet: Alphabet | None = None,
 ) -> Masks:
     """Sort every token into a class. `id_lists` gives the categories `ids.NAME`."""
-    alphabet = build_alphabet()
+    alphabet = alphabet or installed_alphabet()
     pieces = Pieces(vocabulary, alphabet)
     categories = token_categories(pieces, alphabet) | id_categories(vocabulary, id_lists or {})
     is_ascii = ~pieces.any(pieces.kinds >= 128)
-    token_kind, kind_samples = _group([is_ascii, *categories.values()])
+    token_kind, kind_samples = number_rows([is_ascii, *categories.values()])
 
-    kinds = _merge_ascii(alphabet)[pieces.kinds]
-    token_class, class_samples = _group([token_kind, *_bit_sets(pieces, kinds)])
+    kinds = merge_ascii(alphabet)[pieces.kinds]
+    token_class, class_samples = number_rows([token_kind, *_bit_sets(pieces, kinds)])
     class_kinds = np.zeros((len(class_samples), alphabet.kinds), dtype=bool)
     for row, token in zip(class_kinds, class_samples, strict=True):
         row[kinds[pieces.starts[token] : pieces.starts[token + 1]]] = True
     return Masks(
         vocabulary,
         alphabet,
+        pieces,
         token_class,
         class_kinds,
         token_kind[class_samples],
@@ -60,10 +64,10 @@ def build_masks(
     )
 
 
-def _merge_ascii(alphabet: Alphabet) -> np.ndarray:
+def merge_ascii(alphabet: Alphabet) -> np.ndarray:
     """Map each kind to one of the same weight: regions tell ASCII apart, but no policy does."""
     covers = np.array(list(alphabet.categories.values()))[:, :128]
-    group, samples = _group(covers[covers.any(axis=1)])
+    group, samples = number_rows(covers[covers.any(axis=1)])
     return np.concatenate([samples[group], np.arange(128, alphabet.kinds)]).astype(np.int16)
 
 
@@ -83,7 +87,7 @@ def _bit_sets(pieces: Pieces, kinds: np.ndarray) -> Iterable[np.ndarray]:
         yield sets
 
 
-def _group(columns: Iterable[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+def number_rows(columns: Iterable[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
     """Number the distinct rows of columns of up to 32 bits. Also return one row of each."""
     key = None
     for column in columns:

@@ -4,7 +4,8 @@ import numpy as np
 
 from vllm_hangul_bias.categories.alphabet import Alphabet
 from vllm_hangul_bias.tokenizer.vocabulary import Vocabulary
-from vllm_hangul_bias_kernels import tables as t
+
+_INVALID_UNIT = 0xFF  # no character starts with this byte
 
 
 class Pieces:
@@ -29,17 +30,18 @@ class Pieces:
         self.counts = np.diff(self.starts)
         self.tokens = np.repeat(np.arange(len(vocabulary), dtype=np.int32), self.counts)
 
-        entries = alphabet.units[data[at]]
+        decoder = alphabet.decoder
+        self.units = units = data[at].astype(np.int32)
         longer = np.flatnonzero(sizes > 1)
         for step in range(1, 5):
-            children = entries[longer] >> 16
-            unit = children * 64 + (data[at[longer] + step] & 63)
-            entries[longer] = np.where(children > 0, alphabet.units[unit], t.INVALID)
+            byte = data[at[longer] + step]
+            following, continues = decoder.follow(decoder.unit_pending[units[longer]], byte)
+            units[longer] = np.where(continues, following, _INVALID_UNIT)
             longer = longer[sizes[longer] > step + 1]
-        unfinished = np.flatnonzero(entries >> 16)
+        unfinished = np.flatnonzero(decoder.unit_pending.take(units))
         cut_short = unfinished[unfinished + 1 != self.starts[self.tokens[unfinished] + 1]]
-        entries[cut_short] = t.INVALID
-        self.kinds = (entries & 0xFFFF).astype(np.int16)
+        units[cut_short] = _INVALID_UNIT
+        self.kinds = decoder.unit_kind.take(units).astype(np.int16)
 
         first = self.starts[:-1][self.is_ordinary]
         self.first_byte = np.zeros(len(vocabulary), dtype=np.uint8)

@@ -9,7 +9,7 @@ from rich import box
 from rich.table import Table
 
 from vllm_hangul_bias.automaton.compiler import Rules
-from vllm_hangul_bias.automaton.matcher import Verdicts
+from vllm_hangul_bias.automaton.matcher import Matcher
 from vllm_hangul_bias.automaton.regions import Grammar
 from vllm_hangul_bias.cli import model_options
 from vllm_hangul_bias.cli.outputs import plain_console, show_progress
@@ -63,12 +63,12 @@ def run(args: argparse.Namespace) -> int:
         ids = _given_ids(args.ids, len(tokenizer.vocabulary))
 
     masks = model_options.masks_of(tokenizer.vocabulary, args)
-    verdicts = None
+    matcher = None
     if policy:
         rules = Rules(masks, reasoning_parser=args.reasoning_parser)
         grammar = Grammar.AFTER_THINKING if args.reasoning_parser else Grammar.ALWAYS
-        verdicts = Verdicts(rules, policy, prompt, grammar if args.grammar else Grammar.NONE)
-    explained = explain(ids, Census(masks), verdicts)
+        matcher = Matcher(rules, policy, prompt, grammar if args.grammar else Grammar.NONE)
+    explained = explain(ids, Census(masks), matcher)
     tokens = list(show_progress(explained, len(ids), label="Explaining", long=LONG_WORK))
     if args.json:
         print(json.dumps([asdict(token) for token in tokens]))

@@ -1,28 +1,28 @@
 """The logits processor for transformers' `generate`."""
 
 import weakref
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import torch
 from transformers import LogitsProcessor
 
 from vllm_hangul_bias.automaton.compiler import Rules
+from vllm_hangul_bias.automaton.matcher import Matcher
 from vllm_hangul_bias.categories.mask_file import load_masks
 from vllm_hangul_bias.categories.masks import Masks, build_masks
 from vllm_hangul_bias.hf.sequences import Sequences
 from vllm_hangul_bias.policy.parser import parse_policy
 from vllm_hangul_bias.policy.presets import check_id_lists
 from vllm_hangul_bias.tokenizer import vocabulary_of
-from vllm_hangul_bias_kernels.bias_torch import BiasRows, biased
+from vllm_hangul_bias_kernels.bias_torch import BiasRows
 from vllm_hangul_bias_kernels.tables import ENOUGH_TOKENS
 
 
 class HangulBiasLogitsProcessor(LogitsProcessor):
     """Applies a policy in greedy, sampled, batched, beam and assisted `generate`.
 
-    >>> processor = HangulBiasLogitsProcessor(tokenizer, "ko")
-    >>> model.generate(**inputs, logits_processor=[processor])
+    Pass it as `model.generate(..., logits_processor=[HangulBiasLogitsProcessor(tokenizer, "ko")])`.
 
     max_length: `generate`'s limit, prompt included. With it, no character is cut in half there.
     masks: the path of a mask file, needed only for its `ids.NAME` lists.
@@ -60,13 +60,16 @@ class HangulBiasLogitsProcessor(LogitsProcessor):
         layout = (scores.shape[-1], scores.device, scores.dtype)
         if layout not in self._by_layout:
             rules, rows = self._shared.back_end(*layout)
-            self._by_layout[layout] = rows, Sequences(rows, rules.compile(self.policy))
+            self._by_layout[layout] = rows, Sequences(partial(Matcher, rules, self.policy))
         rows, sequences = self._by_layout[layout]
         ids = input_ids.numpy(force=True)
-        left = ENOUGH_TOKENS
-        if self.max_length is not None and 0 <= self.max_length - ids.shape[1] - 1 < left:
-            left = self.max_length - ids.shape[1] - 1
-        return biased(scores, [rows.get(*row, left) for row in sequences.follow(ids)])
+        followed = sequences.follow(ids)
+        left = ENOUGH_TOKENS if self.max_length is None else self.max_length - ids.shape[1] - 1
+        if 0 <= left < ENOUGH_TOKENS:
+            patches = [matcher.patch_at_limit(state, left) for matcher, state in followed]
+        else:
+            patches = [matcher.patch(state) for matcher, state in followed]
+        return rows.biased(scores, patches)
 
 
 class _Shared:
@@ -80,7 +83,7 @@ class _Shared:
         self, width: int, device: torch.device, dtype: torch.dtype
     ) -> tuple[Rules, BiasRows]:
         rules = Rules(self.masks, width)
-        return rules, BiasRows(rules.tables, device, dtype)
+        return rules, BiasRows(width, device, dtype)
 
 
 _SHARED: weakref.WeakKeyDictionary[Any, tuple[int, _Shared]] = weakref.WeakKeyDictionary()

@@ -1,10 +1,12 @@
 """A sequence of ids, token by token: what each writes, and what a policy does to it."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 
-from vllm_hangul_bias.automaton.matcher import Verdicts
+import numpy as np
+
+from vllm_hangul_bias.automaton.matcher import Matcher
 from vllm_hangul_bias.categories.characters import category_of
 from vllm_hangul_bias.policy.presets import BAN
 from vllm_hangul_bias.tokenizer.vocabulary import Vocabulary
@@ -32,20 +34,51 @@ class ExplainedToken:
     causes: list[str]
 
 
+class Causes:
+    """Finds the entries of a policy that weigh on a matcher's next token."""
+
+    def __init__(self, matcher: Matcher) -> None:
+        self._matcher, tables = matcher, matcher.tables
+        weigher, alphabet = matcher.rules.weigher, matcher.rules.masks.alphabet
+        entries = weigher.entries(matcher.policy)
+        cause = weigher.character_weights(matcher.policy).cause
+        by_token_kind = weigher.token_weights(entries)
+        # For each entry: its weight, and the policy's tables with only the weights that it decided.
+        self._alone: dict[str, tuple[float, t.PolicyTables]] = {}
+        for name, weight in {**entries[t.THINKING], **entries[t.ANSWER]}.items():
+            decided = np.zeros((t.MODES, weigher.kinds), dtype=bool)
+            decided[:, : alphabet.character_kinds] = whole = cause == name
+            decided[:, alphabet.character_kinds : alphabet.kinds] = whole @ alphabet.completions.T
+            decided[:, alphabet.kinds :] = by_token_kind.get(name, 0) != 0
+            in_force = tables.boost if weight > 0 else tables.penalty
+            decided &= in_force == np.float32(max(weight, t.BANNED))
+            if weight:
+                boost, penalty = tables.boost * decided, tables.penalty * decided
+                self._alone[name] = weight, replace(tables, boost=boost, penalty=penalty)
+
+    def __call__(self, token: int) -> dict[str, float]:
+        trace = self._matcher.trace([token])
+        return {
+            name: weight
+            for name, (weight, tables) in self._alone.items()
+            if self._matcher.weigh(trace, tables).item(0)
+        }
+
+
 def explain(
-    ids: Sequence[int], census: Census, verdicts: Verdicts | None = None
+    ids: Sequence[int], census: Census, matcher: Matcher | None = None
 ) -> Iterator[ExplainedToken]:
     """Judge each token after those before it, as if a refused one had been written anyway."""
-    vocabulary = census.masks.vocabulary
+    vocabulary, causes_of = census.masks.vocabulary, matcher and Causes(matcher)
     for token, forms in zip(ids, _formed_characters(ids, vocabulary), strict=True):
         content = vocabulary.tokens[token] if token < len(vocabulary) else b""
         formed = filter(None, map(category_of, forms))
         bias, causes = None, []
-        if verdicts:
+        if matcher and causes_of:
             # Through text, so that float32's 1.2 is 1.2.
-            bias = float(f"{verdicts.bias_of(token):.7g}")
-            causes = [BROKEN_CHARACTER] if bias <= t.BROKEN else _entries(verdicts.causes(token))
-            verdicts.accept([token])
+            bias = float(f"{matcher.bias_of(token):.7g}")
+            causes = [BROKEN_CHARACTER] if bias <= t.BROKEN else _entries(causes_of(token))
+            matcher.accept([token])
         refused = bias is not None and bias <= t.BANNED
         yield ExplainedToken(
             id=token,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,13 +11,16 @@ from vllm.logger import init_logger
 from vllm.v1.worker.gpu.sample.logits_processor import LogitsContext, LogitsProcessor
 
 from vllm_hangul_bias.automaton.compiler import Rules
+from vllm_hangul_bias.automaton.markers import vocabulary_markers
+from vllm_hangul_bias.automaton.matcher import Matcher
 from vllm_hangul_bias.automaton.regions import Grammar
-from vllm_hangul_bias.policy.presets import Policy
+from vllm_hangul_bias.automaton.self_check import KernelMismatch, check_kernel
+from vllm_hangul_bias.policy.presets import Policy, check_id_lists
+from vllm_hangul_bias.vllm.admitted import AdmittedTokens
 from vllm_hangul_bias.vllm.names import LOGGER, NAME
 from vllm_hangul_bias.vllm.requests import requested_policy
 from vllm_hangul_bias.vllm.settings import read_settings
 from vllm_hangul_bias_kernels.dispatch import create_slots
-from vllm_hangul_bias_kernels.tables import PolicyTables
 
 if TYPE_CHECKING:
     from vllm.config import VllmConfig
@@ -34,17 +38,27 @@ class HangulBiasProcessor(LogitsProcessor):
         self._rules = Rules(
             settings.masks,
             req_states.vocab_size,
-            thinking=settings.thinking,
+            markers=vocabulary_markers(settings.masks.vocabulary, settings.thinking),
             reasoning_parser=settings.reasoning_parser,
         )
-        self._default = self._compile(settings.default)
+        self._default = settings.default
         self._grammar = (
             Grammar.AFTER_THINKING if settings.grammar_waits_for_thinking else Grammar.ALWAYS
         )
         self._prompt_len_np = req_states.prompt_len.np
         self._is_active_np = np.zeros(req_states.max_num_reqs, dtype=bool)
-        self._slots = create_slots(self._rules.tables, req_states.all_token_ids.gpu)
-        self._warm_up(req_states.device)
+        self._tokens = AdmittedTokens(req_states)
+        self._awaiting_tokens: dict[int, tuple[Policy, Grammar]] = {}
+        history = req_states.all_token_ids.gpu
+        self._slots = create_slots(self._rules.tables, history, req_states.device)
+        try:
+            # vLLM's own warm-up carries no policy, so this is also where the kernel compiles.
+            check_kernel(self._rules, self._slots, history, req_states.device)
+        except KernelMismatch as error:
+            raise RuntimeError(
+                f"{NAME} cannot start. {error} Please report this, with the GPU's name and the "
+                "version of Triton."
+            ) from None
         logger.info(
             "%s is on: %s tokens (tokenizer %s), back end %s on %s, default policy %s.",
             NAME,
@@ -60,21 +74,27 @@ class HangulBiasProcessor(LogitsProcessor):
         requested_policy(sampling_params.extra_args)
 
     def add_request(self, req_idx: int, sampling_params: SamplingParams) -> bool:
-        try:
-            policy = requested_policy(sampling_params.extra_args)
-            tables = self._default if policy is None else self._compile(policy)
-        except ValueError as error:
-            logger.error("A request got past validation, and runs under the default. %s", error)
-            tables = self._default
+        policy = self._policy(sampling_params)
+        self._awaiting_tokens.pop(req_idx, None)
+        tokens = self._tokens.take(req_idx)
+        is_active = self._is_active_np[req_idx] = not policy.is_off
+        if not is_active:
+            self._slots.admit(req_idx, None, 0)
+            return False
         constraint = sampling_params.structured_outputs
         # A structural tag leaves the prose free; the tool-call markers find the rest.
         has_grammar = constraint is not None and constraint.structural_tag is None
-        region = self._grammar if has_grammar else Grammar.NONE
-        self._slots.admit(req_idx, tables, region, self._prompt_len_np.item(req_idx))
-        is_active = self._is_active_np[req_idx] = tables is not None
-        return is_active
+        grammar = self._grammar if has_grammar else Grammar.NONE
+        if tokens is None:
+            self._awaiting_tokens[req_idx] = policy, grammar
+        else:
+            self._admit(req_idx, policy, grammar, tokens)
+        return True
 
     def apply_staged_writes(self) -> None:
+        while self._awaiting_tokens:
+            slot, (policy, grammar) = self._awaiting_tokens.popitem()
+            self._admit(slot, policy, grammar, self._tokens.read_back(slot))
         self._slots.flush()
 
     def apply(self, logits: torch.Tensor, ctx: LogitsContext) -> torch.Tensor:
@@ -83,25 +103,18 @@ class HangulBiasProcessor(LogitsProcessor):
             self._slots.apply(logits, ctx)
         return logits
 
-    def _compile(self, policy: Policy) -> PolicyTables | None:
-        return None if policy.is_off else self._rules.compile(policy)
+    def _policy(self, sampling_params: SamplingParams) -> Policy:
+        try:
+            policy = requested_policy(sampling_params.extra_args) or self._default
+            check_id_lists(policy, self._rules.masks.token_categories)
+        except ValueError as error:
+            logger.error("A request got past validation, and runs under the default. %s", error)
+            return self._default
+        return policy
 
-    def _warm_up(self, device: torch.device) -> None:
-        """Compile every kernel now: vLLM's own warm-up carries no policy."""
-        int64, int32 = (torch.zeros(1, dtype=d, device=device) for d in (torch.int64, torch.int32))
-        host = np.zeros(1, dtype=np.int64)
-        context = LogitsContext(
-            expanded_idx_mapping=int64,
-            idx_mapping=int64,
-            idx_mapping_np=host,
-            expanded_local_pos=int32,
-            input_ids=int32,
-            pos=int64,
-            seq_lens_upper_bound_np=host,
-        )
-        logits = torch.zeros(1, self._rules.tables.vocab_size, dtype=torch.float32, device=device)
-        self._slots.admit(0, self._compile(Policy("ko")), Grammar.NONE, 1)
-        self._slots.flush()
-        self._slots.apply(logits, context)
-        self._slots.admit(0, None, Grammar.NONE, 0)
-        self._slots.flush()
+    def _admit(self, slot: int, policy: Policy, grammar: Grammar, tokens: Sequence[int]) -> None:
+        prompt_len = self._prompt_len_np.item(slot)
+        matcher = Matcher(self._rules, policy, tokens[:prompt_len], grammar)
+        # A preempted request comes back with its answer so far. No step has to catch up with it.
+        matcher.accept(tokens[prompt_len:])
+        self._slots.admit(slot, matcher, len(tokens))

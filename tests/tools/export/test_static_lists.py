@@ -8,7 +8,7 @@ import pytest
 from support.families import rules_of, tokenizer_of
 from support.shared_data import data_file
 from vllm_hangul_bias.automaton.compiler import Rules
-from vllm_hangul_bias.automaton.matcher import Verdicts
+from vllm_hangul_bias.automaton.matcher import Matcher
 from vllm_hangul_bias.categories.masks import build_masks
 from vllm_hangul_bias.policy.parser import parse_policy
 from vllm_hangul_bias.tokenizer.vocabulary import Vocabulary
@@ -61,9 +61,9 @@ def test_against_the_plugin_and_a_search_on_random_vocabularies(seed):
     rules, policy = rules_for(tokens), parse_policy("ko, allow=契, latin=-2, hangul=1")
     bias = static_bias(rules, policy)
     for _ in range(30):
-        verdicts = Verdicts(rules, policy)
-        verdicts.accept(rng.choices(range(len(tokens)), k=2))
-        assert (bias >= verdicts.bias()).all()
+        matcher = Matcher(rules, policy)
+        matcher.accept(rng.choices(range(len(tokens)), k=2))
+        assert (bias >= matcher.bias()).all()
 
     # Write every text that the open tokens allow, keeping only its unfinished end.
     left = [token for token, value in zip(tokens, bias, strict=True) if value > BANNED]
@@ -79,7 +79,7 @@ def test_against_the_plugin_and_a_search_on_random_vocabularies(seed):
 
     characters = sorted(c for c in written if unicodedata.category(c) != "Cn")
     whole = rules_for([c.encode() for c in characters])
-    refused = Verdicts(whole, policy).bias() <= BANNED
+    refused = Matcher(whole, policy).bias() <= BANNED
     reported = set("".join(find_leaks(rules, policy, bias).spellable.values()))
     assert reported <= written
     assert reported.intersection(characters) == {

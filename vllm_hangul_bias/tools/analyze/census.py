@@ -5,13 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
-from vllm_hangul_bias.categories import characters
 from vllm_hangul_bias.categories.masks import Masks
+from vllm_hangul_bias.categories.names import UNIONS
 from vllm_hangul_bias_kernels import tables as t
 
 CONTROL, FRAGMENT = "control", "fragment"
-# Each script would repeat these.
-_UNIONS = characters.GROUPS.keys()
 
 
 class Census:
@@ -26,7 +24,8 @@ class Census:
         one_of_each = replace(masks, token_class=np.arange(classes))
         names = [*masks.alphabet.categories, *masks.token_categories]
         unfinished = masks.class_kinds[:, masks.alphabet.character_kinds :].any(axis=1)
-        members = {name: one_of_each.mask(name) for name in names if name not in _UNIONS}
+        # A union would only repeat its scripts.
+        members = {name: one_of_each.mask(name) for name in names if name not in UNIONS}
         members[FRAGMENT] = unfinished | masks.class_kinds[:, t.INVALID]
         self._members = {name: np.append(mask, False) for name, mask in members.items()}
         self._members[CONTROL] = np.arange(classes + 1) == classes

@@ -5,7 +5,7 @@ import re
 import numpy as np
 
 from vllm_hangul_bias.categories import characters
-from vllm_hangul_bias.categories.alphabet import character_kinds
+from vllm_hangul_bias.categories.character_kinds import character_kinds
 from vllm_hangul_bias.policy.presets import PRESETS, Policy
 from vllm_hangul_bias.tools.check.text import prose
 

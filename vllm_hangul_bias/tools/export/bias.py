@@ -1,13 +1,18 @@
 """One bias for each token, whatever came before it."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from vllm_hangul_bias.automaton.compiler import Rules
+from vllm_hangul_bias.automaton.matcher import Matcher
+from vllm_hangul_bias.automaton.regions import Regions
+from vllm_hangul_bias.automaton.walk import following_units
 from vllm_hangul_bias.policy.presets import Policy
 from vllm_hangul_bias_kernels import tables as t
-from vllm_hangul_bias_kernels.walk import Walker
+
+# With one region, no backtick or brace within a token opens code.
+_ONLY_PROSE = Regions(
+    np.zeros((1, t.COLUMNS), dtype=int), np.full((1, t.COLUMNS), t.ANSWER), np.zeros(1, dtype=bool)
+)
 
 
 def static_bias(rules: Rules, policy: Policy) -> np.ndarray:
@@ -21,23 +26,24 @@ def static_bias(rules: Rules, policy: Policy) -> np.ndarray:
             "gloss=on depends on what came before, which a static list cannot see. "
             "Allow Hanja everywhere with hanja=0, or leave gloss out."
         )
-    tables = rules.tables
+    prose = Rules(rules.masks, rules.tables.vocab_size, regions=_ONLY_PROSE)
+    matcher = Matcher(prose, policy)
+    bias = matcher.bias()
     if policy.is_off:
-        return np.zeros(tables.vocab_size, dtype=np.float32)
-    # With one region, no backtick or brace within a token opens code.
-    prose = Walker(replace(tables, transitions=np.full_like(tables.transitions[:1], t.ANSWER)))
-    weights, nothing_quoted = rules.compile(policy), np.zeros(0, dtype=np.int32)
-    bias, _ = prose.walk(weights, t.State(0, 0), np.arange(tables.vocab_size), nothing_quoted)
-    tails = tables.continuations
-    for pending in _distinct_unfinished(tables.units, weights.allowed):
-        inside, _ = prose.walk(weights, t.State(0, pending), tails, nothing_quoted)
+        return bias
+    tails = prose.tables.continuers[t.CONTINUATION]
+    for pending in _distinct_unfinished(matcher):
+        inside = matcher.weigh(prose.walker.shared_trace(t.join_state(0, pending), tails))
         bias[tails] = np.maximum(bias[tails], inside)
     return bias + np.float32(0)
 
 
-def _distinct_unfinished(units: np.ndarray, allowed: np.ndarray) -> list[int]:
-    """Return values of `State.pending`, one for each group that treats all next bytes alike."""
-    pendings = np.unique(units >> 16)[1:]
-    _, samples = np.unique(units.reshape(-1, 64)[pendings], axis=0, return_index=True)
-    with_exemptions = np.intersect1d(pendings, allowed // 64)
-    return np.union1d(pendings[samples], with_exemptions).tolist()
+def _distinct_unfinished(matcher: Matcher) -> set[int]:
+    """Return one unfinished character of UTF-8 for each set that treats all next bytes alike."""
+    pendings = np.unique(matcher.rules.tables.decoder.unit_pending)
+    exemptions, alike = matcher.exemptions, matcher.rules.walker.alike
+    distinct: dict[tuple[int, bytes], int] = {}
+    for pending in pendings[pendings % t.BRANCHES == t.CONTINUATION].tolist():
+        exempt = exemptions.unit_modes[following_units(pending)].tobytes() if exemptions else b""
+        distinct.setdefault((alike(pending)[0], exempt), pending)
+    return set(distinct.values())

@@ -8,7 +8,6 @@ import numpy as np
 
 from vllm_hangul_bias.automaton.compiler import Rules
 from vllm_hangul_bias.categories import characters
-from vllm_hangul_bias.categories.alphabet import character_kinds
 from vllm_hangul_bias.policy.presets import Policy
 from vllm_hangul_bias_kernels import tables as t
 
@@ -25,7 +24,7 @@ class Leaks:
 def find_leaks(rules: Rules, policy: Policy, bias: np.ndarray) -> Leaks:
     """`bias` is `static_bias`. No token that it leaves holds a whole banned character."""
     tokens = rules.masks.vocabulary.tokens
-    fragments = [tokens[i] for i in rules.tables.fragments if bias[i] > t.BANNED]
+    fragments = [tokens[i] for i in rules.fragments if bias[i] > t.BANNED]
     starts: set[bytes] = set()
     middles: set[bytes] = set()
     ends: set[bytes] = set()
@@ -60,8 +59,8 @@ def find_leaks(rules: Rules, policy: Policy, bias: np.ndarray) -> Leaks:
 
 def _banned_characters(rules: Rules, policy: Policy) -> str:
     """Return the assigned characters that the policy bans in prose."""
-    kinds, _ = character_kinds()
-    is_banned = (rules.compile(policy).penalty[t.ANSWER] <= t.BANNED)[kinds] & (
+    kinds = rules.masks.alphabet.point_kind
+    is_banned = (rules.compile(policy).tables.penalty[t.ANSWER] <= t.BANNED)[kinds] & (
         kinds != t.UNASSIGNED
     )
     is_banned[characters.code_points(policy.allow)] = False

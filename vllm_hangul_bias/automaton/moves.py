@@ -1,0 +1,88 @@
+"""Turn the regions into the back ends' table of moves, and sort them into groups."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from string import hexdigits
+
+import numpy as np
+
+from vllm_hangul_bias.automaton.regions import Regions
+from vllm_hangul_bias.categories.alphabet import Alphabet
+from vllm_hangul_bias_kernels import tables as t
+
+
+@dataclass(frozen=True, eq=False)
+class Groups:
+    """The regions as seen from afar. Where those of one group disagree, all outcomes are kept."""
+
+    mode: np.ndarray  # [groups, columns]
+    following: np.ndarray  # [groups, columns]: a bit for each group that may come next
+
+
+@dataclass(frozen=True, eq=False)
+class Automaton:
+    """Each region stands twice: as numbered, and `opening` further on for before any letter."""
+
+    moves: t.Moves
+    groups: Groups
+    opening: int
+
+
+@lru_cache(maxsize=8)
+def build_automaton(regions: Regions, alphabet: Alphabet) -> Automaton:
+    is_letter = np.zeros(alphabet.kinds, dtype=bool)
+    is_letter[: alphabet.character_kinds] = alphabet.categories["other_scripts"]
+    kind_column, samples = _columns(regions, is_letter)
+    seen = np.minimum(samples, t.OTHER)
+    next_region, mode = regions.next_region[:, seen].astype(np.int32), regions.mode[:, seen]
+
+    opening = len(next_region)
+    is_prose = mode == t.ANSWER
+    stays_opening = ~(is_prose & is_letter[samples])
+    next_region = np.concatenate([next_region, next_region + opening * stays_opening], dtype="i4")
+    mode = np.concatenate([mode, np.where(is_prose, t.OPENING, mode)]).astype(np.int8)
+    reads_escapes = np.tile(regions.reads_escapes, 2)
+    starts_escape = reads_escapes[:, None] & (samples == ord("\\"))
+
+    numbers: dict[bytes, int] = {}
+    region_group = np.array([numbers.setdefault(row.tobytes(), len(numbers)) for row in mode], "i4")
+    moves = t.Moves(kind_column, next_region, mode, starts_escape, region_group)
+    return Automaton(moves, _groups(moves, reads_escapes, len(numbers)), opening)
+
+
+def _columns(regions: Regions, is_letter: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return each kind's column, and one kind of each column. Kinds that act alike share one."""
+    distinct: dict[tuple[bytes, bytes], int] = {}
+    effects = [
+        distinct.setdefault((following.tobytes(), mode.tobytes()), len(distinct))
+        for following, mode in zip(regions.next_region.T, regions.mode.T, strict=True)
+    ]
+    kinds = np.arange(len(is_letter))
+    traits = (
+        np.take(effects, kinds, mode="clip"),
+        is_letter,
+        np.isin(kinds, _ESCAPE_LETTERS),
+        kinds == ord("\\"),
+    )
+    _, samples, kind_column = np.unique(
+        np.array(traits), axis=1, return_index=True, return_inverse=True
+    )
+    return kind_column.astype(np.int32).ravel(), samples
+
+
+_ESCAPE_LETTERS = list(f"u{hexdigits}".encode())
+
+
+def _groups(moves: t.Moves, reads_escapes: np.ndarray, count: int) -> Groups:
+    if count > 62:
+        raise ValueError("The markers make too many kinds of region.")
+    bits = (1 << moves.region_group.astype(np.int64))[moves.next_region]
+    # Within an escape, a region sees nothing of a digit, or sees the character that it finishes.
+    escaped = np.unique(moves.kind_column[t.SYLLABLE :])
+    in_escape = np.bitwise_or.reduce(bits[reads_escapes][:, escaped], axis=1)
+    in_escape |= 1 << moves.region_group[reads_escapes].astype(np.int64)
+    for column in np.unique(moves.kind_column[_ESCAPE_LETTERS]):
+        bits[reads_escapes, column] |= in_escape
+    order = np.argsort(moves.region_group, kind="stable")
+    starts = np.searchsorted(moves.region_group[order], np.arange(count))
+    return Groups(moves.mode[order[starts]], np.bitwise_or.reduceat(bits[order], starts))
