@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 import torch
+from vllm_hangul_bias_kernels.walk import Walker
 
 from vllm_hangul_bias.automaton.compiler import Rules
 from vllm_hangul_bias.automaton.regions import Grammar
 from vllm_hangul_bias.categories.masks import Masks
-from vllm_hangul_bias.policy.presets import Policy
+from vllm_hangul_bias.policy.policy import Policy
 from vllm_hangul_bias.tokenizer.vocabulary import Vocabulary
 from vllm_hangul_bias.tools.analyze.sample import PAIRS
 from vllm_hangul_bias_kernels.slots import Slots
-from vllm_hangul_bias_kernels.walk import Walker
 
 ROWS = (1, 16, 64, 256)
 MIXES = ("ko", "all different")

@@ -17,7 +17,7 @@ from vllm_hangul_bias.automaton.text import TextReader
 from vllm_hangul_bias.automaton.walk import Walker
 from vllm_hangul_bias.automaton.weights import KindWeigher, token_bias
 from vllm_hangul_bias.categories.masks import Masks, build_masks
-from vllm_hangul_bias.policy.presets import Policy
+from vllm_hangul_bias.policy.policy import Policy
 from vllm_hangul_bias_kernels import tables as t
 
 CACHED_POLICIES = 512

@@ -10,7 +10,7 @@ from vllm_hangul_bias.automaton.patches import dense
 from vllm_hangul_bias.automaton.regions import Grammar
 from vllm_hangul_bias.automaton.walk import Trace
 from vllm_hangul_bias.automaton.weights import CODE_MODES
-from vllm_hangul_bias.policy.presets import Policy
+from vllm_hangul_bias.policy.policy import Policy
 from vllm_hangul_bias_kernels import tables as t
 from vllm_hangul_bias_kernels.slots import Patch
 

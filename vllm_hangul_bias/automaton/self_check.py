@@ -7,7 +7,7 @@ import torch
 
 from vllm_hangul_bias.automaton.compiler import Rules
 from vllm_hangul_bias.automaton.matcher import Matcher
-from vllm_hangul_bias.policy.presets import Policy
+from vllm_hangul_bias.policy.policy import Policy
 from vllm_hangul_bias_kernels.slots import Slots
 from vllm_hangul_bias_kernels.slots_torch import TorchSlots
 

@@ -7,7 +7,8 @@ import numpy as np
 
 from vllm_hangul_bias.automaton.ragged import sparse_rows
 from vllm_hangul_bias.categories.masks import Masks
-from vllm_hangul_bias.policy.presets import PRESETS, Policy, check_id_lists
+from vllm_hangul_bias.policy.policy import Policy, check_id_lists
+from vllm_hangul_bias.policy.presets import PRESETS
 from vllm_hangul_bias_kernels import tables as t
 
 CODE_MODES = [t.CODE, t.JSON, t.JSON_GLOSS]

@@ -15,7 +15,7 @@ from vllm_hangul_bias.automaton.markers import vocabulary_markers
 from vllm_hangul_bias.automaton.matcher import Matcher
 from vllm_hangul_bias.automaton.regions import Grammar
 from vllm_hangul_bias.automaton.self_check import KernelMismatch, check_kernel
-from vllm_hangul_bias.policy.presets import Policy, check_id_lists
+from vllm_hangul_bias.policy.policy import Policy, check_id_lists
 from vllm_hangul_bias.vllm.admitted import AdmittedTokens
 from vllm_hangul_bias.vllm.names import LOGGER, NAME
 from vllm_hangul_bias.vllm.requests import requested_policy

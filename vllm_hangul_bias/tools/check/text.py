@@ -15,7 +15,7 @@ from vllm_hangul_bias.categories import characters
 from vllm_hangul_bias.categories.masks import build_masks
 from vllm_hangul_bias.categories.names import ID_LIST
 from vllm_hangul_bias.policy.parser import parse_policy
-from vllm_hangul_bias.policy.presets import Policy
+from vllm_hangul_bias.policy.policy import Policy
 from vllm_hangul_bias.tokenizer.vocabulary import Vocabulary
 from vllm_hangul_bias_kernels import tables as t
 

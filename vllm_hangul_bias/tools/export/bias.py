@@ -6,7 +6,7 @@ from vllm_hangul_bias.automaton.compiler import Rules
 from vllm_hangul_bias.automaton.matcher import Matcher
 from vllm_hangul_bias.automaton.regions import Regions
 from vllm_hangul_bias.automaton.walk import following_units
-from vllm_hangul_bias.policy.presets import Policy
+from vllm_hangul_bias.policy.policy import Policy
 from vllm_hangul_bias_kernels import tables as t
 
 # With one region, no backtick or brace within a token opens code.
