@@ -33,7 +33,7 @@ TEMPLATES = {
 {%- for t in tools %}{{ '\n' + t | tojson }}{% endfor %}
 {{- '\n</tools>\n\nWrite each call as {"name": <name>} in English.' }}{% endif %}
 {{- '<|im_end|>\n' }}{% endif %}
-{%- for m in messages if not (loop is defined) and m.role != 'system' %}
+{%- for m in messages if m.role != 'system' %}
 {%- if m.role == 'tool' %}
 {{- '<|im_start|>user\n<tool_response>\n' + m.content + '\n</tool_response>' }}
 {%- else %}{{ '<|im_start|>' + m.role + '\n' + m.content }}
@@ -64,7 +64,6 @@ TEMPLATES = {
     "plain": r"""{%- for m in messages %}{{ m.role | title }}{{ ': ' + m.content + '\n\n' }}
 {%- endfor %}{% if add_generation_prompt %}Assistant:{% endif %}""",
 }
-TEMPLATES["qwen"] = TEMPLATES["qwen"].replace("not (loop is defined) and ", "")
 ADDED = [
     *(f"<|{name}|>" for name in ("begin_of_text", "start_header_id", "end_header_id", "eot_id")),
     *(f"<|{name}|>" for name in ("eom_id", "start", "message", "end", "channel", "call")),
@@ -215,6 +214,12 @@ def test_placeholders_are_media(text, has_media):
     render, marks = model("qwen")
     (turn,) = marks.split(render(chat(("user", f"{text}뭐야?")))).conversation
     assert turn.has_media == has_media
+
+
+def test_a_template_that_takes_only_parts():
+    template = TEMPLATES["plain"].replace("+ m.content +", "+ m.content[0].text +")
+    marks = learn_turn_marks(*tokenizer_and_vocabulary("smol"), template)
+    assert marks.split("User: 안녕\n\nAssistant: 네") == ((Turn("user", "안녕"),), 20)
 
 
 def test_a_prompt_with_no_marks_is_one_user_turn():

@@ -32,8 +32,11 @@ class _Request:
         # It asks for no language, yet may want an answer in Latin letters.
         self.casts_doubt = not (self.asked or is_source) and (
             text.says(wording.TRANSLATES)
-            or text.says(wording.BARE_OUTPUT)
+            or text.says(wording.LATIN_PRODUCT)
             or any(use in _doubtful_uses(language) for language, use in mentions)
+        )
+        self.wants_any_language = turn.role == "user" and (
+            text.says(wording.ANY_LANGUAGE) or (self.casts_doubt and text.says(wording.SOME_TARGET))
         )
         self.leaves_language_to_user = (
             turn.role == "system"
@@ -62,7 +65,7 @@ def resolve_auto(policy: Policy, conversation: Conversation) -> Policy:
         *(turn.written_in | turn.named for turn in turns), *(passages for _, passages in users)
     )
     has_words = wanted - GUESTS or any(turn.text.languages for turn, _ in users)
-    if not has_words or any(turn.text.says(wording.ANY_LANGUAGE) for turn, _ in users):
+    if not has_words or any(turn.wants_any_language for turn in turns):
         return replace(policy, preset="utf8", own_drift=None)
 
     presets = (wanted & PRESETS.keys()).union(policy.presets) - {"auto"}

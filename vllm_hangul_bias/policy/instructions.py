@@ -81,7 +81,8 @@ class Text:
             return False
         if latin > _LONGEST_HEADING and wording.LATIN_LEAD.match(self.cues):
             return True
-        is_mostly_latin = self._has_latin_phrase() and latin > 0.6 * sum(self.counts.values())
+        is_phrase = self._has_latin_phrase() or self.says(wording.ENGLISH_GRAMMAR)
+        is_mostly_latin = is_phrase and latin > 0.6 * sum(self.counts.values())
         return is_mostly_latin and not (
             self.says(wording.KOREAN_REQUEST) or self.says(wording.FOREIGN_REQUEST)
         )

@@ -100,7 +100,8 @@ def _find_names(text: str) -> Iterator[tuple[str, str, str]]:
         margin = min(offset, window)
         piece = _fold(text[offset - margin : offset + _SLICE + _LONGEST_NAME + window])
         stop = 0
-        for start in index.may_start.take(_hashes(piece)).any(axis=0).nonzero()[0].tolist():
+        two, three, four = index.may_start.take(_hashes(piece))
+        for start in (two | three | four).nonzero()[0].tolist():
             if start < stop or start >= margin + _SLICE or _INSIDE_WORD.match(piece, start):
                 continue
             for name in index.by_start.get(piece[start : start + 2], ()):
@@ -131,7 +132,8 @@ def _hashes(text: str) -> np.ndarray:
 def _tagged(text: str) -> Iterator[Mention]:
     for tags in wording.TAGS.findall(text):
         codes = [wording.COUNTRY_TAGS.get(c, c) for c in re.findall(r"\b[a-z]{2}(?![a-z])", tags)]
-        if all(code in _scripts_of_languages() for code in codes):
+        is_known = all(code in _scripts_of_languages() for code in codes)
+        if is_known and not wording.ENGLISH_WORDS.fullmatch(tags):
             for script in set().union(*map(_scripts_of_languages().__getitem__, codes)):
                 yield Mention(_language(script), Use.LISTS)
 

@@ -20,7 +20,7 @@ _SYSTEM, _FIRST, _ANSWER, _LAST, _RESULT, _CALL, _EXTRA = (f"zqprobe{c}" for c i
 _CALL_ID = "zqprobeid"
 _PROBE_TEXT = re.compile("zqprobe(?:id|[a-g])")
 
-_TAG = r"<[^<>\s]{1,64}>|\[[^\[\]\s]{1,64}\]"
+_TAG = r'<[^<>\s"]{1,64}>|\[[^\[\]\s"]{1,64}\]'
 # Unlike `re`, `regex` lets other threads run while it searches a long prompt.
 _TAGS = regex.compile(_TAG)
 _ATOMS = re.compile(rf"{_TAG}|\w+|.", re.S)
@@ -66,9 +66,11 @@ class TurnMarks:
         self._blocks: list[_Block] = []
         self._own_lines: set[str] = set()
         if render:
+            if _FIRST not in render(_messages(user=_FIRST)):
+                render = _with_parts(render)
             self._learn_marks(render)
         marks = sorted(self._roles, key=len, reverse=True)
-        self._marks = re.compile("|".join(map(re.escape, marks)) or "(?!)")
+        self._marks = regex.compile("|".join(map(regex.escape, marks)) or "(?!)")
         if render and self._roles:
             self._learn_own_words(render)
 
@@ -144,7 +146,11 @@ class TurnMarks:
         used = render([*_messages(user=_FIRST), asking, result])
         if _RESULT in used:
             gaps = _PROBE_TEXT.split(used[used.index(_FIRST) : used.index(_RESULT)])
-            gap = next((g for g in gaps[2:] if self._closer in g), gaps[-1])
+            # The first gap leads to the call, and the others may lie inside it.
+            gap = max(
+                gaps[2:] or gaps[-1:],
+                key=lambda g: (self._closer in g, len("".join(_TAGS.findall(g)))),
+            )
             tagged = _TAGS.search(gap)
             self._add_mark("tool", re.split('[{"]', gap[tagged.start() :])[0] if tagged else "")
             # Mistral's answer follows the end of a result, with no mark of its own.
@@ -214,6 +220,16 @@ def learn_turn_marks(
 
 def _messages(**texts: str) -> list[Message]:
     return [{"role": role, "content": text} for role, text in texts.items()]
+
+
+def _with_parts(render: Render) -> Render:
+    """Suit a template that reads a message's content only as a list of parts."""
+
+    def render_parts(messages: Sequence[Message], **options: Any) -> str:
+        parts = [m | {"content": [{"type": "text", "text": m["content"]}]} for m in messages]
+        return render(parts, **options)
+
+    return render_parts
 
 
 def _between(text: str, first: str, second: str) -> str:
