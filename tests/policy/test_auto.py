@@ -1,5 +1,6 @@
 import json
 import math
+import unicodedata
 from functools import cache
 
 import pytest
@@ -109,6 +110,7 @@ def test_the_language_confusion_benchmark():
         ("Make it ja-JP", "ja"),
         ("중국 현지어로 써줘", "utf8"),
         ("클링온어로 번역해줘: 안녕", "utf8"),
+        (unicodedata.normalize("NFD", "일본어로 써줘"), "ja, ko, drift=W"),
         ("東京観光", "ja, zh, drift=W"),
         ("😀 12", "utf8"),
         ("", "utf8"),

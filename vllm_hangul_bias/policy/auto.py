@@ -8,6 +8,7 @@ from vllm_hangul_bias.policy import wording
 from vllm_hangul_bias.policy.conversation import Conversation, Turn
 from vllm_hangul_bias.policy.instructions import GUESTS, KOREAN, Text
 from vllm_hangul_bias.policy.language_names import LATIN, Use, find_mentions
+from vllm_hangul_bias.policy.letters import compose
 from vllm_hangul_bias.policy.policy import Policy
 from vllm_hangul_bias.policy.presets import PRESETS
 
@@ -21,9 +22,10 @@ class _Request:
 
     def __init__(self, turn: Turn) -> None:
         self.role = turn.role
-        self.text = text = Text(turn.role, turn.text)
+        composed = compose(turn.text)
+        self.text = text = Text(turn.role, composed)
         is_source = turn.role == "tool"
-        mentions = set() if is_source else find_mentions(turn.text)
+        mentions = set() if is_source else find_mentions(composed)
         self.written_in = set() if is_source else text.written_in()
         self.named = {language for language, _ in mentions}
         self.asked = {language for language, use in mentions if use is Use.ASKS}

@@ -4,6 +4,7 @@ Text may be very long, and is read on a thread beside a server's event loop. So 
 only to NumPy, which lets other threads run, and patterns see only a slice or the ends of one.
 """
 
+import unicodedata
 from collections.abc import Collection
 from functools import cache
 from typing import NamedTuple
@@ -99,6 +100,13 @@ def find_runs(kinds: np.ndarray, is_foreign: np.ndarray) -> Runs:
 def ends_of(text: str, length: int = _END_LENGTH) -> str:
     """Return the start and the end of a long text, which is where its instructions stand."""
     return text if len(text) <= 2 * length else f"{text[:length]}\n{text[-length:]}"
+
+
+def compose(text: str) -> str:
+    """Return `text` in NFC, since text that is pasted from macOS may have its Hangul in jamo."""
+    # In slices, since normalising a long run of combining marks takes quadratic time.
+    slices = (text[start : start + _END_LENGTH] for start in range(0, len(text), _END_LENGTH))
+    return "".join(unicodedata.normalize("NFC", part) for part in slices)
 
 
 def unescape(text: str) -> str:

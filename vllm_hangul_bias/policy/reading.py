@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from vllm_hangul_bias.categories import characters
+from vllm_hangul_bias.categories.names import KANA
 from vllm_hangul_bias.policy import letters, wording
 from vllm_hangul_bias.policy.auto import resolve_auto
 from vllm_hangul_bias.policy.conversation import Conversation, Turn
@@ -17,12 +18,12 @@ from vllm_hangul_bias.policy.presets import LATIN_PRESETS, PRESETS
 # The categories of policies that a kind of character may fall under, beside that of its own name.
 _CATEGORIES = {
     "han": ("hanja", "kanji"),
-    "unassigned": (),
     "cjk_punctuation": ("punctuation", "han"),
     "full_stop": ("cjk_punctuation", "punctuation", "han"),
     "wide_sign": ("punctuation",),
     "cell_edge": ("punctuation", "space", "symbol"),
 }
+_UNIONS = {"kana": KANA, "other_scripts": characters.SCRIPTS}
 # A reply such as `佐藤健一` to the assistant's question is a name, though it stands alone.
 _LONGEST_BARE_NAME = 8
 
@@ -92,7 +93,7 @@ def _penalised_kinds(
 
 def _negative_kinds(weights: dict[str, float]) -> np.ndarray:
     def is_negative(kind: str) -> bool:
-        groups = [name for name, members in characters.GROUPS.items() if kind in members]
+        groups = [name for name, members in _UNIONS.items() if kind in members]
         # The kind's own name is the narrowest, and `kana` comes before `other_scripts`.
         weight = next((weights[name] for name in (kind, *groups) if name in weights), 0)
         return weight < 0 or any(weights.get(name, 0) < 0 for name in _CATEGORIES.get(kind, ()))
