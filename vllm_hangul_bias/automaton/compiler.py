@@ -1,7 +1,7 @@
 """Lay out a vocabulary as the back ends' tables, and compile policies against them."""
 
 from functools import cached_property, lru_cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -15,10 +15,13 @@ from vllm_hangul_bias.automaton.segments import Segments
 from vllm_hangul_bias.automaton.spelling import CONTINUING_LEADS, Spelling
 from vllm_hangul_bias.automaton.text import TextReader
 from vllm_hangul_bias.automaton.walk import Walker
-from vllm_hangul_bias.automaton.weights import KindWeigher, token_bias
+from vllm_hangul_bias.automaton.weights import CODE_MODES, KindWeigher, token_bias
 from vllm_hangul_bias.categories.masks import Masks, build_masks
-from vllm_hangul_bias.policy.policy import Policy
+from vllm_hangul_bias.policy.policy import Policy, Reading
 from vllm_hangul_bias_kernels import tables as t
+
+if TYPE_CHECKING:
+    from vllm_hangul_bias.automaton.prompts import PromptReader
 
 CACHED_POLICIES = 512
 CACHED_EXEMPTIONS = 64
@@ -31,6 +34,7 @@ class Rules:
     """Everything that one model's requests share. It takes some tenths of a second, so keep it.
 
     vocab_size: the width of the logits, which may differ from the tokenizer's either way.
+    tokenizer: a live one, whose chat template shows where a prompt's turns start.
     markers: those of thoughts and tool calls, in place of the ones that the vocabulary shows.
     reasoning_parser: whether the server hides thoughts from the user.
     regions: in place of those that follow from the markers.
@@ -41,6 +45,7 @@ class Rules:
         masks: Masks,
         vocab_size: int | None = None,
         *,
+        tokenizer: Any = None,
         markers: Markers | None = None,
         reasoning_parser: bool = False,
         regions: Regions | None = None,
@@ -48,12 +53,12 @@ class Rules:
         vocabulary, alphabet = masks.vocabulary, masks.alphabet
         vocab_size = vocab_size or len(vocabulary)
         tokens = max(len(vocabulary), vocab_size) + 1
-        self.masks = masks
+        self.masks, self._tokenizer = masks, tokenizer
         self.markers = markers or vocabulary_markers(vocabulary)
         self.weigher = KindWeigher(masks, reasoning_parser=reasoning_parser)
         self.automaton = build_automaton(regions or build_regions(self.markers.patterns), alphabet)
         spelling = Spelling(vocabulary, self.markers, alphabet.decoder, tokens)
-        token_kind = np.full(tokens, t.CONTROL, dtype=np.int32)
+        token_kind = np.full(tokens, self.weigher.past_the_end, dtype=np.int32)
         token_kind[: len(vocabulary)] = alphabet.kinds + masks.class_token_kind[masks.token_class]
 
         moves = self.automaton.moves
@@ -99,16 +104,27 @@ class Rules:
         # Imported here, so that a mask file can be used with no tokenizer library.
         from vllm_hangul_bias.tokenizer import load_vocabulary, vocabulary_of
 
-        read = load_vocabulary if isinstance(tokenizer, str) else vocabulary_of
-        return cls(build_masks(read(tokenizer)), vocab_size)
+        if isinstance(tokenizer, str):
+            return cls(build_masks(load_vocabulary(tokenizer)), vocab_size)
+        return cls(build_masks(vocabulary_of(tokenizer)), vocab_size, tokenizer=tokenizer)
 
-    def patches(
-        self, policy: Policy, allowed: str, quoted: str, quoted_modes: int, names: tuple[str, ...]
-    ) -> Patches:
-        """Return a policy's biases under the exemptions that `Exempter.exempt` describes."""
-        if allowed or quoted or names:
-            return self._exempt(policy, allowed, quoted, quoted_modes, names)
-        return self.compile(policy)
+    def patches(self, reading: Reading) -> Patches:
+        """Return the biases of a request: its policy's, less what it may copy or is allowed."""
+        if reading.policy.allow or reading.names or reading.source or reading.latin_names:
+            return self._exempt(reading)
+        return self.compile(reading.policy)
+
+    def warm_up(self) -> None:
+        """Build now what would otherwise be built for the first request that needs it."""
+        reading = self.prompts.read_text(Policy("auto"), "AWS의 漢字")
+        self.patches(reading)
+
+    @cached_property
+    def prompts(self) -> "PromptReader":
+        # Imported here, so that a mask file can be used with no Unicode library.
+        from vllm_hangul_bias.automaton.prompts import PromptReader
+
+        return PromptReader(self.masks.vocabulary, self._tokenizer)
 
     @cached_property
     def exempter(self) -> Exempter:
@@ -122,9 +138,16 @@ class Rules:
         by_class = kinds[:, masks.alphabet.character_kinds :].any(axis=1) | kinds[:, t.INVALID]
         return np.flatnonzero(by_class[masks.token_class[: self.tables.vocab_size]])
 
-    def _with_exemptions(self, policy: Policy, *exempt: Any) -> Patches:
-        shared = self.compile(policy)
-        exemptions = self.exempter.exempt(shared.tables, *exempt)
+    def _with_exemptions(self, reading: Reading) -> Patches:
+        shared = self.compile(reading.policy)
+        modes = CODE_MODES if reading.source_in_json else [t.CODE]
+        exemptions = self.exempter.exempt(
+            shared.tables,
+            allowed=reading.policy.allow + reading.names,
+            quoted=reading.source,
+            quoted_modes=sum(1 << mode for mode in modes),
+            names=reading.latin_names,
+        )
         return ExemptPatches(shared, exemptions) if exemptions else shared
 
     def _compile(self, policy: Policy) -> Patches:

@@ -67,8 +67,7 @@ class Exempter:
             return None
         unit_modes = np.zeros(len(self._tables.decoder.unit_kind), dtype=np.uint8)
         unit_modes[quoted_units] = quoted_modes
-        only_quoted = quoted_units
-        units = np.concatenate([allowed_units[unit_modes[allowed_units] == 0], only_quoted])
+        units = np.concatenate([allowed_units[unit_modes[allowed_units] == 0], quoted_units])
         unit_modes[allowed_units] = t.ALL_MODES
         name_starts = None
         if len(name_tokens):
@@ -87,7 +86,7 @@ class Exempter:
         is_penalised = policy.penalty[modes >> np.arange(t.MODES) & 1 == 1].any(axis=0)
         is_penalised[t.UNASSIGNED] = False  # they share their units, so none can be told apart
         points = np.frombuffer(characters.encode("utf-32-le", "surrogatepass"), dtype="<u4")
-        points = points[is_penalised.take(alphabet.point_kind.take(points))]
+        points = _distinct(points[is_penalised.take(alphabet.point_kind.take(points))].astype(int))
         return np.concatenate([alphabet.units_of(points), alphabet.starts_of(points)], dtype="i4")
 
     def _free_tokens(

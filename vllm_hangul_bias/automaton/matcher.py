@@ -1,7 +1,7 @@
 """The matcher: one answer under one policy. Every interface on the host goes through it."""
 
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -9,10 +9,12 @@ from vllm_hangul_bias.automaton.compiler import Rules
 from vllm_hangul_bias.automaton.patches import dense
 from vllm_hangul_bias.automaton.regions import Grammar
 from vllm_hangul_bias.automaton.walk import Trace
-from vllm_hangul_bias.automaton.weights import CODE_MODES
-from vllm_hangul_bias.policy.policy import Policy
+from vllm_hangul_bias.policy.policy import Policy, Reading
 from vllm_hangul_bias_kernels import tables as t
 from vllm_hangul_bias_kernels.slots import Patch
+
+if TYPE_CHECKING:
+    from vllm_hangul_bias.automaton.prompts import ReadIds
 
 # Enough for a thinking marker, a channel's name and white space, spelled byte by byte.
 PROMPT_TAIL = 32
@@ -31,7 +33,9 @@ class TextVerdicts(NamedTuple):
 class Matcher:
     """Follows an answer, and says what the policy adds to the logit of each next token.
 
-    A bias of -10,000 or less is a refusal. `prompt` is token ids, or text.
+    A bias of -10,000 or less is a refusal. `prompt` is token ids, or text. Ids that end in an
+    unfinished turn of the assistant count as the start of the answer. A `Reading` in place of the
+    policy says that the prompt has been read already.
 
     >>> from vllm_hangul_bias import Rules, parse_policy
     >>> rules = Rules.for_tokenizer("HuggingFaceTB/SmolLM2-135M-Instruct")
@@ -47,32 +51,47 @@ class Matcher:
     def __init__(
         self,
         rules: Rules,
-        policy: Policy,
+        policy: Policy | Reading,
         prompt: Sequence[int] | str = (),
         grammar: Grammar = Grammar.NONE,
     ) -> None:
-        self.rules, self.policy = rules, policy
-        allowed, quoted = policy.allow, ""
-        if policy.quote != "never":
-            text = prompt if isinstance(prompt, str) else rules.text.of_tokens(prompt)
-            quoted = "".join(set(text))
-        if policy.quote == "always":
-            allowed, quoted = "".join(set(allowed + quoted)), ""
-        quoted_modes = sum(1 << mode for mode in CODE_MODES)
-        self._patches = rules.patches(policy, allowed, quoted, quoted_modes, ())
-        self.tables, self.exemptions = self._patches.tables, self._patches.exemptions
-
-        self.state = t.join_state(grammar, 0)
-        if isinstance(prompt, str):
-            self.state = rules.text.read(self.state, prompt[-_TEXT_TAIL:]).state
+        prefill: Sequence[int] = ()
+        if isinstance(policy, Reading):
+            reading = policy
+        elif isinstance(prompt, str):
+            reading = rules.prompts.read_text(policy, prompt)
         else:
-            self.accept(prompt[-PROMPT_TAIL:])
-        region, pending = t.split_state(self.state)
-        moves = rules.tables.moves
-        region = moves.next_region.item(region, moves.kind_column.item(t.BEGIN))
-        self.state = t.join_state(region, pending)
+            reading, start = rules.prompts.read(policy, prompt)
+            prompt, prefill = prompt[:start], prompt[start:]
+        self.rules, self.reading, self.policy = rules, reading, reading.policy
+        self._patches = rules.patches(reading)
+        self.tables, self.exemptions = self._patches.tables, self._patches.exemptions
         # These two take a state and change nothing, so that drafts and beams need no rolling back.
         self.advance, self.patch = rules.walker.advance, self._patches.__getitem__
+        self.state = self._first_state(prompt, grammar)
+        self.accept(prefill)
+
+    @classmethod
+    def for_read_ids(
+        cls, rules: Rules, read: "ReadIds", ids: Sequence[int], grammar: Grammar = Grammar.NONE
+    ) -> "Matcher":
+        """Return the matcher after `ids`: a prompt that has been read, and any answer so far."""
+        start = read.answer_start
+        matcher = cls(rules, read.reading, ids[max(start - PROMPT_TAIL, 0) : start], grammar)
+        matcher.accept(ids[start:])
+        return matcher
+
+    def _first_state(self, prompt: Sequence[int] | str, grammar: Grammar) -> int:
+        """Only the end of a prompt matters here: it may open a thought."""
+        rules, state = self.rules, t.join_state(grammar, 0)
+        if isinstance(prompt, str):
+            state = rules.text.read(state, prompt[-_TEXT_TAIL:]).state
+        else:
+            state = self.advance(state, prompt[-PROMPT_TAIL:])
+        region, pending = t.split_state(state)
+        moves = rules.tables.moves
+        region = moves.next_region.item(region, moves.kind_column.item(t.BEGIN))
+        return t.join_state(region + rules.automaton.opening * bool(self.policy.drift), pending)
 
     def accept(self, tokens: Iterable[int]) -> None:
         """Append tokens to the answer, refused or not."""

@@ -32,6 +32,8 @@ class Automaton:
 def build_automaton(regions: Regions, alphabet: Alphabet) -> Automaton:
     is_letter = np.zeros(alphabet.kinds, dtype=bool)
     is_letter[: alphabet.character_kinds] = alphabet.categories["other_scripts"]
+    # An answer that opens with a tag, as `<tool_call>` or `<html>`, has not drifted into English.
+    is_letter[ord("<")] = True
     kind_column, samples = _columns(regions, is_letter)
     seen = np.minimum(samples, t.OTHER)
     next_region, mode = regions.next_region[:, seen].astype(np.int32), regions.mode[:, seen]

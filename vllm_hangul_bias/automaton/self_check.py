@@ -1,25 +1,30 @@
 """Compare the kernel with the torch path on the device where it will run."""
 
-from collections.abc import Iterator
 from types import SimpleNamespace
 
 import torch
 
 from vllm_hangul_bias.automaton.compiler import Rules
 from vllm_hangul_bias.automaton.matcher import Matcher
-from vllm_hangul_bias.policy.policy import Policy
+from vllm_hangul_bias.policy.policy import Policy, Reading
 from vllm_hangul_bias_kernels.slots import Slots
 from vllm_hangul_bias_kernels.slots_torch import TorchSlots
 
-_PROMPT = "AWS 見積書"
-# Each is a policy, the answer so far, and drafts. Each draft adds a row in a state of its own.
-_CASES = (
+# Each is a request, its answer so far, and drafts. Each draft adds a row in a state of its own.
+_CASES: tuple[tuple[Reading, str, tuple[bytes, ...]], ...] = (
+    # The opening, prose, a gloss, and inside a character.
     (
-        Policy("ko", (("hangul", 1.2), ("special_char", -0.8)), gloss=True),
-        "가 계약",
-        ("(", b"\xe5"),
+        Reading(
+            Policy("ko-prefer", (("hangul", 1.2), ("special_char", -0.8)), gloss=True),
+            latin_names=("AWS",),
+        ),
+        "1. -",
+        ("가".encode(), b"(", b"\xe5"),
     ),
-    (Policy("ko-strict", allow="契"), "답: `f", (b"\xe8", "`")),
+    # Code, inside a quoted character, and prose again.
+    (Reading(Policy("ko-strict", allow="契"), source="見積書"), "답: `f", (b"\xe8", b"`")),
+    # JSON, and inside an escape.
+    (Reading(Policy("ko"), names="佐藤"), '{"a": "\\', (b"u", b"4")),
 )
 _ACCEPTED = 3  # tokens that a step finds unread, as after accepted drafts
 
@@ -35,13 +40,13 @@ def check_kernel(rules: Rules, slots: Slots, history: torch.Tensor, device: torc
     """
     plain = TorchSlots(rules.tables, history, device)
     generator = torch.Generator().manual_seed(0)
-    for policy, answer, drafts in _CASES:
+    for reading, answer, drafts in _CASES:
         tokens = rules.text.spell(answer.encode())
         unread = tokens[-min(_ACCEPTED, history.shape[1] - 1) :]
-        matcher = Matcher(rules, policy, _PROMPT)
+        matcher = Matcher(rules, reading)
         matcher.accept(tokens[: len(tokens) - len(unread)])
         history[0, 1 : 1 + len(unread)] = torch.tensor(unread, dtype=history.dtype)
-        newest = [*(unread[-1:] or [0]), *_spelled(rules, drafts)]
+        newest = [*(unread[-1:] or [0]), *(i for draft in drafts for i in rules.text.spell(draft))]
         offsets = torch.arange(len(newest), device=device)
         # With vLLM's own dtypes, so that it meets the kernel that is compiled here.
         batch = SimpleNamespace(
@@ -65,13 +70,8 @@ def check_kernel(rules: Rules, slots: Slots, history: torch.Tensor, device: torc
             row, token = wrong[0]
             raise KernelMismatch(
                 f"On {device}, the {slots.name} kernel and the torch path differ in {len(wrong):,} "
-                f"logits under '{policy}'. In row {row}, token {token} became "
+                f"logits under '{reading.policy}'. In row {row}, token {token} became "
                 f"{found[row, token]}, and not {expected[row, token]}."
             )
     slots.admit(0, None, 0)
     slots.flush()
-
-
-def _spelled(rules: Rules, drafts: tuple[str | bytes, ...]) -> Iterator[int]:
-    for draft in drafts:
-        yield from rules.text.spell(draft.encode() if isinstance(draft, str) else draft)

@@ -1,7 +1,6 @@
-"""Between text and tokens: the text that some ids write, and reading text that has no ids."""
+"""Text that comes with no token ids: read it as it stands, or spell it."""
 
 import re
-from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -24,13 +23,6 @@ class ReadText(NamedTuple):
 class TextReader:
     def __init__(self, masks: Masks, markers: Markers, walker: Walker) -> None:
         self._masks, self._markers, self._walker = masks, markers, walker
-
-    def of_tokens(self, tokens: Sequence[int]) -> str:
-        """Return what ids write, without their control tokens and broken characters."""
-        spellings = self._spellings
-        if tokens and not 0 <= min(tokens) <= max(tokens) < len(spellings):
-            tokens = [token if 0 <= token < len(spellings) else -1 for token in tokens]
-        return b"".join([spellings[token] for token in tokens]).decode(errors="ignore")
 
     def spell(self, data: bytes) -> list[int]:
         """Cut bytes into tokens, longest first, with no tokenizer. What none starts is left out."""
@@ -62,19 +54,10 @@ class TextReader:
         return ReadText(last[0], modes, units)
 
     @cached_property
-    def _spellings(self) -> list[bytes]:
-        """By id, with one more for the ids out of range. 0xFF cuts a character short."""
-        vocabulary = self._masks.vocabulary
-        spellings = [*vocabulary.tokens, b"\xff"]
-        for token in vocabulary.control_ids:
-            spellings[token] = b"\xff"
-        return spellings
-
-    @cached_property
     def _ids(self) -> dict[bytes, int]:
-        ids = dict(zip(self._spellings, range(len(self._spellings)), strict=True))
-        del ids[b"\xff"]
-        return ids
+        vocabulary = self._masks.vocabulary
+        ids = dict(zip(vocabulary.tokens, range(len(vocabulary)), strict=True))
+        return {token: i for token, i in ids.items() if i not in vocabulary.control_ids}
 
     @cached_property
     def _marker_names(self) -> re.Pattern[str]:

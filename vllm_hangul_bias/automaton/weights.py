@@ -8,7 +8,7 @@ import numpy as np
 from vllm_hangul_bias.automaton.ragged import sparse_rows
 from vllm_hangul_bias.categories.masks import Masks
 from vllm_hangul_bias.policy.policy import Policy, check_id_lists
-from vllm_hangul_bias.policy.presets import PRESETS
+from vllm_hangul_bias.policy.presets import BAN, PRESETS
 from vllm_hangul_bias_kernels import tables as t
 
 CODE_MODES = [t.CODE, t.JSON, t.JSON_GLOSS]
@@ -23,12 +23,16 @@ class CharacterWeights(NamedTuple):
 
 
 class KindWeigher:
-    """Weighs a vocabulary's kinds: characters, then unfinished ones, then token kinds."""
+    """Weighs a vocabulary's kinds: characters, then unfinished ones, then token kinds.
+
+    The last kind is that of the ids past the tokenizer's end, with which models pad their logits.
+    """
 
     def __init__(self, masks: Masks, *, reasoning_parser: bool) -> None:
         self.masks = masks
         self._hides_thinking = reasoning_parser
-        self.kinds = masks.alphabet.kinds + len(masks.token_kind_is_ascii)
+        self.past_the_end = masks.alphabet.kinds + len(masks.token_kind_is_ascii)
+        self.kinds = self.past_the_end + 1
         completions = masks.alphabet.completions
         self._completions, self._starts = sparse_rows(completions)
         self._outcomes, self._outcome_starts = sparse_rows(masks.alphabet.outcomes)
@@ -43,7 +47,16 @@ class KindWeigher:
         check_id_lists(policy, self.masks.token_categories)
         entries = self.entries(policy)
         whole = self.character_weights(policy).weight
-        parts = [(whole, whole), self._unfinished(entries, whole), self._tokens(entries)]
+        penalty = whole.clip(max=0)
+        penalty[t.OPENING, self.masks.alphabet.categories["latin"]] += policy.drift
+        # Such an id writes nothing, so a model that a ban pushes onto it would never stop.
+        padding = np.full((t.MODES, 1), BAN if BAN in policy.weights.values() else 0, "f4")
+        parts = [
+            (whole, penalty),
+            self._unfinished(entries, whole, penalty),
+            self._tokens(entries),
+            (padding, padding),
+        ]
         boost, penalty = (np.concatenate(part, axis=1) for part in zip(*parts, strict=True))
         return boost.clip(min=0), penalty.clip(t.BANNED, 0)
 
@@ -98,13 +111,13 @@ class KindWeigher:
         return weights.max(axis=0), weights.min(axis=0)
 
     def _unfinished(
-        self, entries: list[Mapping[str, float]], whole: np.ndarray
+        self, entries: list[Mapping[str, float]], whole: np.ndarray, penalty: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """An unfinished character gets the mildest penalty of all that it can become.
 
         It is boosted only if one named category holds all of those, or if it can be a syllable.
         """
-        penalty = self._over_completions(np.maximum, whole)
+        penalty = self._over_completions(np.maximum, penalty)
         boost = np.zeros_like(penalty)
         for mode in np.flatnonzero((whole > 0).any(axis=1)):
             is_certain = np.any([self._certain[n] for n in entries[mode] if n in self._certain], 0)

@@ -9,6 +9,7 @@ from transformers import LogitsProcessor
 
 from vllm_hangul_bias.automaton.compiler import Rules
 from vllm_hangul_bias.automaton.matcher import Matcher
+from vllm_hangul_bias.automaton.prompts import PromptReader
 from vllm_hangul_bias.categories.mask_file import load_masks
 from vllm_hangul_bias.categories.masks import Masks, build_masks
 from vllm_hangul_bias.hf.sequences import Sequences
@@ -26,6 +27,7 @@ class HangulBiasLogitsProcessor(LogitsProcessor):
 
     max_length: `generate`'s limit, prompt included. With it, no character is cut in half there.
     masks: the path of a mask file, needed only for its `ids.NAME` lists.
+    prompt: the user's message, where `generate` does not show it: with an encoder, or embeddings.
 
     One instance serves any number of `generate` calls, one at a time.
     """
@@ -40,15 +42,16 @@ class HangulBiasLogitsProcessor(LogitsProcessor):
         max_length: int | None = None,
         *,
         masks: str | None = None,
+        prompt: str | None = None,
     ) -> None:
         if max_length is not None and (type(max_length) is not int or max_length < 1):
             raise ValueError(f"max_length must be a positive integer, not {max_length!r}.")
         self.policy = parse_policy(policy)
-        self.max_length = max_length
+        self.max_length, self._prompt = max_length, prompt
         if masks is None:
             self._shared = _shared_for(tokenizer)
         else:
-            self._shared = _Shared(load_masks(masks, vocabulary_of(tokenizer)))
+            self._shared = _Shared(load_masks(masks, vocabulary_of(tokenizer)), tokenizer)
         check_id_lists(self.policy, self._shared.masks.token_categories)
         # `generate` hands its processors to a draft model too, whose scores may be another shape.
         self._by_layout: dict[tuple, tuple[BiasRows, Sequences]] = {}
@@ -60,7 +63,7 @@ class HangulBiasLogitsProcessor(LogitsProcessor):
         layout = (scores.shape[-1], scores.device, scores.dtype)
         if layout not in self._by_layout:
             rules, rows = self._shared.back_end(*layout)
-            self._by_layout[layout] = rows, Sequences(partial(Matcher, rules, self.policy))
+            self._by_layout[layout] = rows, Sequences(partial(self._begin, rules))
         rows, sequences = self._by_layout[layout]
         ids = input_ids.numpy(force=True)
         followed = sequences.follow(ids)
@@ -71,12 +74,26 @@ class HangulBiasLogitsProcessor(LogitsProcessor):
             patches = [matcher.patch(state) for matcher, state in followed]
         return rows.biased(scores, patches)
 
+    def _begin(self, rules: Rules, ids: list[int]) -> Matcher:
+        if self._prompt is not None:
+            return Matcher(rules, self._shared.prompts.read_text(self.policy, self._prompt), ids)
+        vocabulary = rules.masks.vocabulary
+        needs_prompt = self.policy.is_auto or self.policy.quote == "always"
+        if needs_prompt and all(i in vocabulary.control_ids or i >= len(vocabulary) for i in ids):
+            raise ValueError(
+                f"The policy '{self.policy}' reads the prompt, and generate shows a processor none "
+                "for an encoder-decoder model or for embeddings. Pass its text as prompt=."
+            )
+        return Matcher.for_read_ids(rules, self._shared.prompts.read(self.policy, ids), ids)
+
 
 class _Shared:
     """What all processors for one tokenizer share."""
 
-    def __init__(self, masks: Masks) -> None:
+    def __init__(self, masks: Masks, tokenizer: Any = None) -> None:
         self.masks = masks
+        # It keeps only the template's marks, so the tokenizer can still be collected.
+        self.prompts = PromptReader(masks.vocabulary, tokenizer)
         self.back_end = cache(self._back_end)
 
     def _back_end(
@@ -93,5 +110,5 @@ def _shared_for(tokenizer: Any) -> _Shared:
     # `add_tokens` changes a tokenizer in place.
     size = len(tokenizer)
     if tokenizer not in _SHARED or _SHARED[tokenizer][0] != size:
-        _SHARED[tokenizer] = (size, _Shared(build_masks(vocabulary_of(tokenizer))))
+        _SHARED[tokenizer] = (size, _Shared(build_masks(vocabulary_of(tokenizer)), tokenizer))
     return _SHARED[tokenizer][1]

@@ -27,7 +27,9 @@ class _Request:
         is_source = turn.role == "tool"
         mentions = set() if is_source else find_mentions(composed)
         self.written_in = set() if is_source else text.written_in()
-        self.named = {language for language, _ in mentions}
+        # An operator who writes `중국어를 쓰지 마세요` must not open Chinese by naming it.
+        refused = Use.REFUSES if turn.role == "system" else None
+        self.named = {language for language, use in mentions if use is not refused}
         self.asked = {language for language, use in mentions if use is Use.ASKS}
         if self.asked and (LATIN, Use.LISTS) in mentions:
             self.asked.add(LATIN)

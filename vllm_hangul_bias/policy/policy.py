@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Collection
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -103,6 +104,19 @@ class Policy:
 
 
 OFF = Policy("off")
+
+
+class Reading(NamedTuple):
+    """What a prompt means for its policy. Strings hold sorted, distinct characters.
+
+    Characters that the policy cannot penalise may be left out of `names` and `source`.
+    """
+
+    policy: Policy  # never `auto`; `str` and `parse_policy` carry it through JSON
+    names: str = ""  # exempt anywhere
+    source: str = ""  # exempt in code, JSON and tool calls
+    source_in_json: bool = True  # False withdraws `source` from an answer that is JSON
+    latin_names: tuple[str, ...] = ()  # the words that may open the answer free of `drift`
 
 
 def lay_over(request: Policy, default: Policy | None) -> Policy:

@@ -1,7 +1,6 @@
 """Read from a prompt all that a policy needs of it, once for each request."""
 
 from functools import lru_cache
-from typing import NamedTuple
 
 import numpy as np
 
@@ -12,7 +11,7 @@ from vllm_hangul_bias.policy.auto import resolve_auto
 from vllm_hangul_bias.policy.conversation import Conversation, Turn
 from vllm_hangul_bias.policy.language_names import LANGUAGE_OF_SCRIPT, LATIN, Use, find_mentions
 from vllm_hangul_bias.policy.latin_names import find_latin_names
-from vllm_hangul_bias.policy.policy import Policy
+from vllm_hangul_bias.policy.policy import Policy, Reading
 from vllm_hangul_bias.policy.presets import LATIN_PRESETS, PRESETS
 
 # The categories of policies that a kind of character may fall under, beside that of its own name.
@@ -26,19 +25,6 @@ _CATEGORIES = {
 _UNIONS = {"kana": KANA, "other_scripts": characters.SCRIPTS}
 # A reply such as `佐藤健一` to the assistant's question is a name, though it stands alone.
 _LONGEST_BARE_NAME = 8
-
-
-class Reading(NamedTuple):
-    """What a prompt means for its policy. Strings hold sorted, distinct characters.
-
-    Characters that the policy cannot penalise may be left out of `names` and `source`.
-    """
-
-    policy: Policy  # never `auto`; `str` and `parse_policy` carry it through JSON
-    names: str = ""  # exempt anywhere
-    source: str = ""  # exempt in code, JSON and tool calls
-    source_in_json: bool = True  # False withdraws `source` from an answer that is JSON
-    latin_names: tuple[str, ...] = ()  # the words that may open the answer free of `drift`
 
 
 def read_prompt(

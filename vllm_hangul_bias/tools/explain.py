@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import groupby
 
 import numpy as np
@@ -38,7 +39,10 @@ class Causes:
     """Finds the entries of a policy that weigh on a matcher's next token."""
 
     def __init__(self, matcher: Matcher) -> None:
-        self._matcher, tables = matcher, matcher.tables
+        self._matcher = matcher
+        self._without_drift = tables = matcher.rules.compile(
+            replace(matcher.policy, own_drift=0.0)
+        ).tables
         weigher, alphabet = matcher.rules.weigher, matcher.rules.masks.alphabet
         entries = weigher.entries(matcher.policy)
         cause = weigher.character_weights(matcher.policy).cause
@@ -49,7 +53,7 @@ class Causes:
             decided = np.zeros((t.MODES, weigher.kinds), dtype=bool)
             decided[:, : alphabet.character_kinds] = whole = cause == name
             decided[:, alphabet.character_kinds : alphabet.kinds] = whole @ alphabet.completions.T
-            decided[:, alphabet.kinds :] = by_token_kind.get(name, 0) != 0
+            decided[:, alphabet.kinds : weigher.past_the_end] = by_token_kind.get(name, 0) != 0
             in_force = tables.boost if weight > 0 else tables.penalty
             decided &= in_force == np.float32(max(weight, t.BANNED))
             if weight:
@@ -58,11 +62,11 @@ class Causes:
 
     def __call__(self, token: int) -> dict[str, float]:
         trace = self._matcher.trace([token])
-        return {
-            name: weight
-            for name, (weight, tables) in self._alone.items()
-            if self._matcher.weigh(trace, tables).item(0)
-        }
+        weigh = partial(self._matcher.weigh, trace)
+        found = {name: weight for name, (weight, alone) in self._alone.items() if weigh(alone)[0]}
+        if weigh()[0] != weigh(self._without_drift)[0]:
+            found["drift"] = self._matcher.policy.drift
+        return found
 
 
 def explain(

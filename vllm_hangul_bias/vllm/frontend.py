@@ -4,12 +4,11 @@ Stock vLLM drops a top-level field, drops `vllm_xargs` under beam search, and va
 streamed request only after it has answered 200.
 """
 
-from collections.abc import Callable
 from typing import Any
 
 from vllm_hangul_bias.vllm.gate import Gate, refusing
 from vllm_hangul_bias.vllm.requests import own_fields, requested_policy, with_top_level
-from vllm_hangul_bias.vllm.wrapping import find, wrap
+from vllm_hangul_bias.vllm.wrapping import Hook
 
 _ENTRYPOINTS = "vllm.entrypoints"
 _BEAM_REQUESTS = (
@@ -26,9 +25,8 @@ _REBUILT = ("/v1/messages", "/v2/chat")
 _serving_gate: Gate | None = None
 
 
-def install() -> None:
-    """Install every hook, or raise `Unfit` and install none."""
-    hooks: list[tuple[str, str, Callable[..., Any]]] = [
+def hooks() -> list[Hook]:
+    return [
         (
             "vllm.v1.engine.input_processor:InputProcessor",
             "_build_logits_processors_params_validator",
@@ -57,10 +55,6 @@ def install() -> None:
         *((request, "to_sampling_params", _to_sampling_params) for request in _REQUESTS),
         *((request, "to_beam_search_params", _to_beam_params) for request in _BEAM_REQUESTS),
     ]
-    for owner, name, _ in hooks:
-        find(owner, name)
-    for hook in hooks:
-        wrap(*hook)
 
 
 def _build_validator(original: Any, input_processor: Any) -> Any:

@@ -10,9 +10,11 @@ from typing import Any
 from prometheus_client import Counter
 from vllm.exceptions import VLLMValidationError
 
+from vllm_hangul_bias.automaton.prompts import PromptReader, ReadIds
 from vllm_hangul_bias.policy.policy import OFF, Policy, check_id_lists
+from vllm_hangul_bias.policy.reading import prepare_reading
 from vllm_hangul_bias.vllm.names import FLAG, NAME
-from vllm_hangul_bias.vllm.requests import requested_policy
+from vllm_hangul_bias.vllm.requests import running_policy
 
 
 class Gate:
@@ -28,13 +30,15 @@ class Gate:
         if self._is_on:
             settings = read_settings(vllm_config)
             self._default, self._categories = settings.default, [*settings.masks.token_categories]
+            self._prompts = PromptReader(settings.masks.vocabulary, settings.tokenizer)
+            prepare_reading()
             _counters()
         elif given_settings(vllm_config) is not None:
             raise ValueError(f"--additional-config has settings for {NAME}. Add {FLAG}.")
 
     def policy(self, extra_args: dict[str, Any] | None) -> Policy:
         """Return the policy that a request will run under, or raise ValueError."""
-        policy = requested_policy(extra_args) or self._default
+        policy = running_policy(extra_args, self._default)
         if not self._is_on and not policy.is_off:
             raise ValueError(
                 f"The request has a {NAME} policy, but vLLM was started without {FLAG} "
@@ -48,7 +52,14 @@ class Gate:
         with refusing():
             policy = self.policy(extra_args)
         if self._is_on:
-            _counters()[0].labels(policy.preset or "custom").inc()
+            _counters()[0].labels(policy.label).inc()
+
+    def read(
+        self, extra_args: dict[str, Any] | None, ids: list[int], *, has_media: bool
+    ) -> ReadIds | None:
+        """Return what a prompt means for its request's policy, or None if it has no policy."""
+        policy = self.policy(extra_args)
+        return None if policy.is_off else self._prompts.read(policy, ids, has_media=has_media)
 
     def refuse_beam_search(self, extra_args: dict[str, Any] | None) -> None:
         if not self.policy(extra_args).is_off:

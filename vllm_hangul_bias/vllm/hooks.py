@@ -2,6 +2,7 @@
 
 import logging
 from functools import cache
+from importlib import import_module
 from typing import Any
 
 from vllm_hangul_bias.vllm.names import (
@@ -11,7 +12,7 @@ from vllm_hangul_bias.vllm.names import (
     NAME,
     check_vllm_version,
 )
-from vllm_hangul_bias.vllm.wrapping import Unfit, wrap
+from vllm_hangul_bias.vllm.wrapping import Unfit, install, wrap
 
 logger = logging.getLogger(LOGGER)
 
@@ -35,7 +36,7 @@ def _create_model_config(original: Any, args: Any, *rest: Any, **options: Any) -
         first = next(index for index, entry in enumerate(given) if _is_ours(entry))
         others = [entry for entry in given if not _is_ours(entry)]
         args.logits_processors = [*others[:first], CLASS_PATH, *others[first:]]
-    problem = _hook_frontend()
+    problem = _hook("frontend") or (is_named and _hook("reading"))
     if problem and is_named:
         raise RuntimeError(f"{NAME} does not fit this vLLM: {problem}. Run: {INSTALL}")
     return original(args, *rest, **options)
@@ -48,13 +49,11 @@ def _is_ours(entry: object) -> bool:
 
 
 @cache
-def _hook_frontend() -> str | None:
-    """Install the request hooks, all or none, and return what stood in the way."""
+def _hook(module: str) -> str | None:
+    """Install the hooks of a module here, all or none, and return what stood in the way."""
     try:
         check_vllm_version()
-        from vllm_hangul_bias.vllm.frontend import install
-
-        install()
+        install(import_module(f"{__package__}.{module}").hooks())
     except (Unfit, ImportError, RuntimeError) as error:
         return str(error)
     return None

@@ -13,12 +13,13 @@ from vllm.v1.worker.gpu.sample.logits_processor import LogitsContext, LogitsProc
 from vllm_hangul_bias.automaton.compiler import Rules
 from vllm_hangul_bias.automaton.markers import vocabulary_markers
 from vllm_hangul_bias.automaton.matcher import Matcher
+from vllm_hangul_bias.automaton.prompts import ReadIds
 from vllm_hangul_bias.automaton.regions import Grammar
 from vllm_hangul_bias.automaton.self_check import KernelMismatch, check_kernel
 from vllm_hangul_bias.policy.policy import Policy, check_id_lists
 from vllm_hangul_bias.vllm.admitted import AdmittedTokens
 from vllm_hangul_bias.vllm.names import LOGGER, NAME
-from vllm_hangul_bias.vllm.requests import requested_policy
+from vllm_hangul_bias.vllm.requests import requested_policy, running_policy, take_reading
 from vllm_hangul_bias.vllm.settings import read_settings
 from vllm_hangul_bias_kernels.dispatch import create_slots
 
@@ -38,6 +39,7 @@ class HangulBiasProcessor(LogitsProcessor):
         self._rules = Rules(
             settings.masks,
             req_states.vocab_size,
+            tokenizer=settings.tokenizer,
             markers=vocabulary_markers(settings.masks.vocabulary, settings.thinking),
             reasoning_parser=settings.reasoning_parser,
         )
@@ -48,7 +50,8 @@ class HangulBiasProcessor(LogitsProcessor):
         self._prompt_len_np = req_states.prompt_len.np
         self._is_active_np = np.zeros(req_states.max_num_reqs, dtype=bool)
         self._tokens = AdmittedTokens(req_states)
-        self._awaiting_tokens: dict[int, tuple[Policy, Grammar]] = {}
+        self._awaiting_tokens: dict[int, tuple[Policy, ReadIds | None, Grammar]] = {}
+        self._rules.warm_up()
         history = req_states.all_token_ids.gpu
         self._slots = create_slots(self._rules.tables, history, req_states.device)
         try:
@@ -74,7 +77,7 @@ class HangulBiasProcessor(LogitsProcessor):
         requested_policy(sampling_params.extra_args)
 
     def add_request(self, req_idx: int, sampling_params: SamplingParams) -> bool:
-        policy = self._policy(sampling_params)
+        policy, read = self._policy(sampling_params, self._prompt_len_np.item(req_idx))
         self._awaiting_tokens.pop(req_idx, None)
         tokens = self._tokens.take(req_idx)
         is_active = self._is_active_np[req_idx] = not policy.is_off
@@ -86,15 +89,15 @@ class HangulBiasProcessor(LogitsProcessor):
         has_grammar = constraint is not None and constraint.structural_tag is None
         grammar = self._grammar if has_grammar else Grammar.NONE
         if tokens is None:
-            self._awaiting_tokens[req_idx] = policy, grammar
+            self._awaiting_tokens[req_idx] = policy, read, grammar
         else:
-            self._admit(req_idx, policy, grammar, tokens)
+            self._admit(req_idx, tokens, policy, read, grammar)
         return True
 
     def apply_staged_writes(self) -> None:
         while self._awaiting_tokens:
-            slot, (policy, grammar) = self._awaiting_tokens.popitem()
-            self._admit(slot, policy, grammar, self._tokens.read_back(slot))
+            slot, request = self._awaiting_tokens.popitem()
+            self._admit(slot, self._tokens.read_back(slot), *request)
         self._slots.flush()
 
     def apply(self, logits: torch.Tensor, ctx: LogitsContext) -> torch.Tensor:
@@ -103,18 +106,20 @@ class HangulBiasProcessor(LogitsProcessor):
             self._slots.apply(logits, ctx)
         return logits
 
-    def _policy(self, sampling_params: SamplingParams) -> Policy:
+    def _policy(self, params: SamplingParams, prompt_len: int) -> tuple[Policy, ReadIds | None]:
+        """Return the request's policy, and what the frontend read in its prompt."""
         try:
-            policy = requested_policy(sampling_params.extra_args) or self._default
+            extra_args, read = take_reading(params.extra_args, prompt_len)
+            policy = read.reading.policy if read else running_policy(extra_args, self._default)
             check_id_lists(policy, self._rules.masks.token_categories)
         except ValueError as error:
             logger.error("A request got past validation, and runs under the default. %s", error)
-            return self._default
-        return policy
+            return self._default, None
+        return policy, read
 
-    def _admit(self, slot: int, policy: Policy, grammar: Grammar, tokens: Sequence[int]) -> None:
-        prompt_len = self._prompt_len_np.item(slot)
-        matcher = Matcher(self._rules, policy, tokens[:prompt_len], grammar)
+    def _admit(
+        self, slot: int, ids: Sequence[int], policy: Policy, read: ReadIds | None, grammar: Grammar
+    ) -> None:
+        read = read or self._rules.prompts.read(policy, ids[: self._prompt_len_np.item(slot)])
         # A preempted request comes back with its answer so far. No step has to catch up with it.
-        matcher.accept(tokens[prompt_len:])
-        self._slots.admit(slot, matcher, len(tokens))
+        self._slots.admit(slot, Matcher.for_read_ids(self._rules, read, ids, grammar), len(ids))

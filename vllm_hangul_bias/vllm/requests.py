@@ -4,9 +4,14 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
+from vllm_hangul_bias.automaton.prompts import ReadIds
 from vllm_hangul_bias.policy.parser import parse_policy
-from vllm_hangul_bias.policy.policy import Policy
+from vllm_hangul_bias.policy.policy import Policy, Reading, lay_over
 from vllm_hangul_bias.vllm.names import NAME
+
+# Under this key the frontend hands the worker what it read in the prompt. A client cannot set it,
+# since it is refused like any other unknown field of ours.
+_READING = f"{NAME}_reading"
 
 
 def own_fields(fields: Mapping[Any, object] | None) -> dict[str, object]:
@@ -29,6 +34,32 @@ def requested_policy(extra_args: Mapping[Any, object] | None) -> Policy | None:
             f"Write 'hangul={spec}' for that weight, or 'ko' or 'off'."
         )
     return _parse(spec)
+
+
+def running_policy(extra_args: Mapping[Any, object] | None, default: Policy) -> Policy:
+    """Return the request's policy laid over the server's default, or raise ValueError."""
+    requested = requested_policy(extra_args)
+    return default if requested is None else lay_over(requested, default)
+
+
+def with_reading(extra_args: dict[str, Any] | None, read: ReadIds, length: int) -> dict[str, Any]:
+    """Return `extra_args` with what was read in a prompt of `length` tokens."""
+    policy, *exempt = read.reading
+    return {**(extra_args or {}), _READING: [length, read.answer_start, str(policy), *exempt]}
+
+
+def take_reading(
+    extra_args: dict[str, Any] | None, length: int
+) -> tuple[dict[str, Any] | None, ReadIds | None]:
+    """Undo `with_reading`. A streamed input's prompt has grown since, and must be read again."""
+    if not extra_args or _READING not in extra_args:
+        return extra_args, None
+    rest = dict(extra_args)
+    match rest.pop(_READING):
+        case [int(read), int(start), policy, str(names), str(source), bool(in_json), [*words]]:
+            reading = Reading(_parse(policy), names, source, in_json, tuple(map(str, words)))
+            return rest, ReadIds(reading, start) if read == length else None
+    raise ValueError(f"{_READING!r} is for the plugin's own use.")
 
 
 def with_top_level(

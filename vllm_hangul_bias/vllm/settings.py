@@ -24,6 +24,7 @@ _LEAKY_REJECTION = ("synthetic", "fly")
 class Settings:
     default: Policy
     masks: Masks
+    tokenizer: Any
     thinking: ThinkingIds | None
     reasoning_parser: bool
     grammar_waits_for_thinking: bool
@@ -54,7 +55,12 @@ def read_settings(vllm_config: Any) -> Settings:
         thinking = (reasoning.reasoning_start_token_ids, reasoning.natural_reasoning_end_token_ids)
     has_parser = bool(structured.reasoning_parser)
     return Settings(
-        default, masks, thinking, has_parser, has_parser and not structured.enable_in_reasoning
+        default,
+        masks,
+        tokenizer,
+        thinking,
+        has_parser,
+        has_parser and not structured.enable_in_reasoning,
     )
 
 

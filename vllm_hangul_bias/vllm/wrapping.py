@@ -6,6 +6,9 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any
 
+# A class as `module:Class`, one of its methods, and what `wrap` puts around that.
+Hook = tuple[str, str, Callable[..., Any]]
+
 
 class Unfit(Exception):
     """This vLLM lacks something that a hook needs."""
@@ -18,6 +21,14 @@ def find(owner_path: str, name: str) -> tuple[type, Callable[..., Any]]:
         return owner, getattr(owner, name)
     except (ImportError, AttributeError) as error:
         raise Unfit(f"it has no {owner_path}.{name} ({error})") from error
+
+
+def install(hooks: list[Hook]) -> None:
+    """Install every hook, or raise `Unfit` and install none."""
+    for owner, name, _ in hooks:
+        find(owner, name)
+    for hook in hooks:
+        wrap(*hook)
 
 
 def wrap(owner_path: str, name: str, around: Callable[..., Any]) -> None:

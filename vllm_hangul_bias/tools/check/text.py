@@ -15,7 +15,7 @@ from vllm_hangul_bias.categories import characters
 from vllm_hangul_bias.categories.masks import build_masks
 from vllm_hangul_bias.categories.names import ID_LIST
 from vllm_hangul_bias.policy.parser import parse_policy
-from vllm_hangul_bias.policy.policy import Policy
+from vllm_hangul_bias.policy.policy import Policy, Reading
 from vllm_hangul_bias.tokenizer.vocabulary import Vocabulary
 from vllm_hangul_bias_kernels import tables as t
 
@@ -58,7 +58,7 @@ def check_text(text: str, policy: object = "ko", prompt: str = "") -> list[Findi
 def prose(text: str) -> str:
     """Return `text` with a space for each character of code, thinking and markers."""
     points = characters.code_points(text)
-    modes = Matcher(_text_rules(), Policy("utf8"), "").accept_text(text).modes
+    modes = Matcher(_text_rules(), Reading(Policy("utf8"))).accept_text(text).modes
     kept = np.isin(modes, (t.ANSWER, t.GLOSS)) | (points == ord("\n"))
     kept &= points != ord("`")
     return characters.text_of(np.where(kept, points, ord(" ")))

@@ -1,13 +1,13 @@
 """Has an answer drifted into another script for a whole line?"""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 
 from vllm_hangul_bias.categories import characters
 from vllm_hangul_bias.categories.character_kinds import character_kinds
 from vllm_hangul_bias.policy.policy import Policy
-from vllm_hangul_bias.policy.presets import PRESETS
 from vllm_hangul_bias.tools.check.text import prose
 
 LEAST_WORDS = 5
@@ -20,7 +20,7 @@ _ADDRESS = re.compile(r"https?://[!-~]+")
 
 def own_scripts(policy: Policy) -> list[str]:
     """Return the scripts of the language whose preset `policy` is built on."""
-    preset = PRESETS[policy.preset or "utf8"]
+    preset = replace(policy, entries=()).weights
     if "other_scripts" not in preset:
         raise ValueError("Drift needs a language: build --judge on a preset such as ko.")
     unbanned = [name for name, weight in preset.items() if weight == 0]

@@ -1,0 +1,61 @@
+"""Hooks that read each prompt in the frontend, so that no worker holds its batch for one.
+
+They are installed only where the flag names the plugin.
+"""
+
+import asyncio
+from contextlib import suppress
+from contextvars import ContextVar
+from typing import Any
+
+from vllm_hangul_bias.automaton.prompts import ReadIds
+from vllm_hangul_bias.vllm.requests import with_reading
+from vllm_hangul_bias.vllm.wrapping import Hook
+
+# vLLM prepares a rendered prompt on its event loop. One this short is read in about a millisecond.
+LONGEST_ON_THE_LOOP = 4096
+
+# The ids that this task's request holds, and what a thread has read in them.
+_read_ahead: ContextVar[tuple[list[int], ReadIds] | None] = ContextVar("read_ahead", default=None)
+
+
+def _process_inputs(original: Any, input_processor: Any, *args: Any, **options: Any) -> Any:
+    request = original(input_processor, *args, **options)
+    params, gate = request.sampling_params, input_processor.hangul_bias_gate
+    if params is None or not (ids := request.prompt_token_ids):
+        return request
+    ahead = _read_ahead.get()
+    if ahead and ahead[0] is ids:
+        read = ahead[1]
+    else:
+        read = gate.read(params.extra_args, ids, has_media=bool(request.mm_features))
+    if read:
+        params.extra_args = with_reading(params.extra_args, read, len(ids))
+    return request
+
+
+async def _add_request(
+    original: Any, engine: Any, request_id: str, prompt: Any, params: Any, *args: Any, **rest: Any
+) -> Any:
+    ids = prompt.get("prompt_token_ids") if isinstance(prompt, dict) else None
+    read = None
+    if ids and len(ids) > LONGEST_ON_THE_LOOP and hasattr(params, "extra_args"):
+        gate, has_media = engine.input_processor.hangul_bias_gate, bool(prompt.get("mm_hashes"))
+        # vLLM's own validation, which comes next, refuses a bad policy or too long a prompt.
+        with suppress(ValueError):
+            if len(ids) <= engine.model_config.max_model_len:
+                read = await asyncio.to_thread(
+                    gate.read, params.extra_args, ids, has_media=has_media
+                )
+    token = _read_ahead.set((ids, read) if ids and read else None)
+    try:
+        return await original(engine, request_id, prompt, params, *args, **rest)
+    finally:
+        _read_ahead.reset(token)
+
+
+def hooks() -> list[Hook]:
+    return [
+        ("vllm.v1.engine.input_processor:InputProcessor", "process_inputs", _process_inputs),
+        ("vllm.v1.engine.async_llm:AsyncLLM", "add_request", _add_request),
+    ]
