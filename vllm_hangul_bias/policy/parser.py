@@ -10,22 +10,40 @@ from typing import Any
 
 from vllm_hangul_bias.categories import characters
 from vllm_hangul_bias.categories.names import ID_LIST, TOKEN_CATEGORIES
-from vllm_hangul_bias.policy.presets import BAN, PRESETS, Policy
-
-__all__ = ["Policy", "parse_policy"]
+from vllm_hangul_bias.policy.allowed import parse_allowed
+from vllm_hangul_bias.policy.policy import Policy
+from vllm_hangul_bias.policy.presets import BAN, PRESETS
 
 MAX_TEXT = 65_536
 MAX_ENTRIES = 512
-MAX_ALLOWED = 8_192
 MAX_WEIGHT = 100
 
 _CHOICES: dict[str, Collection[str]] = {
     "preset": PRESETS,
-    "thinking": ("same", *PRESETS),
-    "quote": ("code", "always", "never"),
+    "thinking": ("same", *(name for name in PRESETS if name != "auto")),
+    "quote": ("names", "code", "always", "never"),
     "gloss": ("on", "off"),
 }
-_NAMES = frozenset((*characters.CATEGORIES, *TOKEN_CATEGORIES, *_CHOICES, "allow"))
+_NAMES = frozenset((*characters.CATEGORIES, *TOKEN_CATEGORIES, *_CHOICES, "allow", "drift"))
+# Scripts are listed, so that a slip such as `ko-pref` is not taken for a tag.
+_LANGUAGE_TAG = re.compile(
+    r"([a-z]{2})(?:[-_](?:kore|hang|jpan|hans|hant|thai|deva|cyrl|arab|latn))?"
+    r"(?:[-_]([a-z]{2}|[0-9]{3}))?"
+)
+# What people write for a preset, where the nearest spelling would be no help.
+_OTHER_NAMES = {
+    "ko": "kr korean korea hangul hangeul 한국어 한글",
+    "ja": "jp jpn japanese 일본어",
+    "zh": "cn tw zho chinese 중국어",
+    "en": "us english 영어",
+    "th": "thai",
+    "hi": "hindi",
+    "ru": "russian",
+    "ar": "arabic",
+    "vi": "vn vietnamese",
+    "off": "none false no",
+}
+_MEANT = {other: preset for preset, others in _OTHER_NAMES.items() for other in others.split()}
 _NUMBER = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?|[+-]?(nan|inf|infinity)", re.A | re.I)
 
 _short = reprlib.Repr()
@@ -78,30 +96,49 @@ def _split_entry(part: str) -> tuple[str, str]:
 def _build(pairs: Collection[tuple[Any, object]]) -> Policy:
     if not pairs:
         raise ValueError("The policy is empty. Try 'ko', or 'off' for none.")
-    if len(pairs) > MAX_ENTRIES:
-        raise ValueError(f"The policy has {len(pairs):,} entries; the limit is {MAX_ENTRIES}.")
+    _check_count(len(pairs))
+    presets: list[str] = []
     options: dict[str, str] = {}
     weights: dict[str, float] = {}
     for given, value in pairs:
         name = _name(given)
         if name in options or name in weights:
             raise ValueError(f"{name!r} is given twice in the policy.")
-        if name in _CHOICES:
+        if name == "preset":
+            parts = value.split(",", MAX_ENTRIES) if isinstance(value, str) else [value]
+            presets += [_choice(name, part) for part in parts]
+            _check_count(len(presets) + len(options) + len(weights))
+        elif name in _CHOICES:
             options[name] = _choice(name, value)
         elif name == "allow":
             options[name] = _allowed(value)
         else:
             weights[name] = _weight(name, value)
-    if options.get("preset") == "off" and len(pairs) > 1:
+    _check_count(len(presets) + len(options) + len(weights))
+    if "off" in presets and (len(pairs) > 1 or len(presets) > 1):
         raise ValueError("'off' touches nothing, so it takes no entries. Use 'utf8' as the base.")
+    if "utf8" in presets and len(set(presets)) > 1:
+        raise ValueError("'utf8' allows every script, so it cannot stand beside another preset.")
+    drift = weights.pop("drift", None)
+    if drift is not None and drift > 0:
+        raise ValueError(f"'drift' is a penalty: write drift={-drift:g}, or drift=0 for none.")
+    defaults = {"quote": Policy.quote, "gloss": "off"}
+    restated = [name for name, value in defaults.items() if options.get(name) == value]
     return Policy(
-        preset=options.get("preset"),
+        preset=", ".join(sorted(set(presets))) or None,
         entries=tuple(sorted(weights.items())),
         thinking=options.get("thinking"),
         quote=options.get("quote", Policy.quote),
         allow=options.get("allow", ""),
         gloss=options.get("gloss") == "on",
+        own_drift=drift,
+        restated=frozenset(() if presets else restated),
     )
+
+
+def _check_count(entries: int) -> None:
+    if entries > MAX_ENTRIES:
+        raise ValueError(f"The policy has {entries:,} entries; the limit is {MAX_ENTRIES}.")
 
 
 def _name(given: object) -> str:
@@ -112,7 +149,8 @@ def _name(given: object) -> str:
         return name
     if name in PRESETS:
         raise ValueError(f"{name!r} is a preset and takes no value: write {name} or preset={name}.")
-    raise ValueError(f"Unknown name {_short.repr(given)} in the policy. {suggest(name, _NAMES)}")
+    hint = suggest(name, _NAMES)
+    raise ValueError(f"Unknown name {_short.repr(given)} in the policy. {hint}".rstrip())
 
 
 def _choice(name: str, value: object) -> str:
@@ -121,11 +159,21 @@ def _choice(name: str, value: object) -> str:
     if not isinstance(value, str):
         raise ValueError(f"{name!r} cannot be {_describe(value)}. {listed}")
     choice = value.strip().lower()
-    if choice not in choices:
-        raise ValueError(
-            f"Unknown {name} {_short.repr(value)}. {suggest(choice, choices)} {listed}"
-        )
-    return choice
+    if choice in choices:
+        return choice
+    hint = suggest(choice, choices)
+    if "ko" in choices:
+        tag = _LANGUAGE_TAG.fullmatch(choice)
+        language, region = tag.groups() if tag else (choice, None)
+        if language in PRESETS and (region == language or region not in PRESETS):
+            return language
+        if language in PRESETS:
+            hint = f"For both languages, write '{language}, {region}'."
+        elif meant := _MEANT.get(language):
+            hint = f"Did you mean {meant!r}?"
+    raise ValueError(
+        " ".join(filter(None, (f"Unknown {name} {_short.repr(value)}.", hint, listed)))
+    )
 
 
 def _weight(name: str, value: object) -> float:
@@ -146,21 +194,13 @@ def _weight(name: str, value: object) -> float:
 def _allowed(value: object) -> str:
     if not isinstance(value, str) or not value.strip():
         raise ValueError(f"'allow' takes characters, as in allow=契約, not {_describe(value)}.")
-    if len(value) > MAX_ALLOWED:
-        raise ValueError(f"'allow' has {len(value):,} characters; the limit is {MAX_ALLOWED:,}.")
-    allowed = "".join(sorted(set(value.strip(" "))))
-    categories = characters.base_categories()[characters.code_points(allowed)]
-    is_unassigned = categories == characters.BASE_CATEGORIES.index("unassigned")
-    if is_unassigned.any():
-        point = ord(allowed[is_unassigned.argmax()])
-        raise ValueError(f"'allow' holds U+{point:04X}, which is not a character.")
-    return allowed
+    return parse_allowed(value)
 
 
 def suggest(name: str, valid: Iterable[str]) -> str:
-    """Return a sentence that offers the valid name nearest to `name`."""
-    (nearest,) = difflib.get_close_matches(name[:40], sorted(valid), n=1, cutoff=0)
-    return f"Did you mean {nearest!r}?"
+    """Return a sentence that offers the valid name that `name` misspells, or "" if none is near."""
+    nearest = difflib.get_close_matches(name[:40], sorted(valid), n=1, cutoff=0.75)
+    return f"Did you mean {nearest[0]!r}?" if nearest else ""
 
 
 def _describe(value: object) -> str:
