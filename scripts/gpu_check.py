@@ -33,7 +33,7 @@ import workload
 
 from vllm_hangul_bias.automaton.compiler import BLOCK, Rules
 from vllm_hangul_bias.categories.mask_file import load_masks
-from vllm_hangul_bias.policy.presets import Policy
+from vllm_hangul_bias.policy.policy import Policy
 from vllm_hangul_bias_kernels import slots_triton
 from vllm_hangul_bias_kernels.bias_torch import TorchSlots
 from vllm_hangul_bias_kernels.slots_triton import TritonSlots

@@ -15,7 +15,7 @@ from workload import HAN, LONG_ANSWER, LONG_PROMPT
 
 from vllm_hangul_bias.automaton.compiler import Rules
 from vllm_hangul_bias.categories.masks import build_masks
-from vllm_hangul_bias.policy.presets import Policy
+from vllm_hangul_bias.policy.policy import Policy
 from vllm_hangul_bias.tokenizer import load_vocabulary
 from vllm_hangul_bias_kernels.bias_torch import TorchSlots
 

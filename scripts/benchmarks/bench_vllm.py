@@ -31,7 +31,7 @@ from vllm.v1.worker.gpu.sample.logit_bias import LogitBiasState
 from vllm.v1.worker.gpu.sample.logits_processor import LogitsProcRequestState
 from vllm.v1.worker.gpu.states import RequestState
 
-from vllm_hangul_bias.policy.presets import Policy
+from vllm_hangul_bias.policy.policy import Policy
 from vllm_hangul_bias.vllm.processor import HangulBiasProcessor
 from vllm_hangul_bias_kernels import dispatch
 

@@ -19,7 +19,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from vllm_hangul_bias.automaton.compiler import Rules
 from vllm_hangul_bias.categories.mask_file import load_masks
-from vllm_hangul_bias.policy.presets import Policy
+from vllm_hangul_bias.policy.policy import Policy
 from vllm_hangul_bias_kernels.bias_triton import begin_kernel, bias_kernel, quote_kernel
 from vllm_hangul_bias_kernels.slots_triton import TritonSlots
 

@@ -10,7 +10,7 @@ import torch
 from vllm_hangul_bias.automaton.compiler import Rules
 from vllm_hangul_bias.automaton.regions import Grammar
 from vllm_hangul_bias.categories.masks import Masks
-from vllm_hangul_bias.policy.presets import Policy
+from vllm_hangul_bias.policy.policy import Policy
 from vllm_hangul_bias.tokenizer.vocabulary import Vocabulary
 from vllm_hangul_bias.tools.analyze.sample import PAIRS
 from vllm_hangul_bias_kernels.slots import Slots

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from support.toy import NAMES, toy
 from vllm_hangul_bias.automaton.compiler import Rules
 from vllm_hangul_bias.policy.parser import parse_policy
-from vllm_hangul_bias.policy.presets import Policy
+from vllm_hangul_bias.policy.policy import Policy
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ from vllm_hangul_bias.automaton.markers import (
 from vllm_hangul_bias.automaton.regions import Regions, build_regions
 from vllm_hangul_bias.automaton.weights import KindWeigher, quoting_modes, sparse_rows
 from vllm_hangul_bias.categories.masks import Masks
-from vllm_hangul_bias.policy.presets import Policy
+from vllm_hangul_bias.policy.policy import Policy
 from vllm_hangul_bias.tokenizer.vocabulary import Vocabulary
 from vllm_hangul_bias_kernels import tables as t
 

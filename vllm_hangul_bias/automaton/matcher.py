@@ -9,7 +9,7 @@ import numpy as np
 from vllm_hangul_bias.automaton.compiler import Rules
 from vllm_hangul_bias.automaton.regions import Grammar
 from vllm_hangul_bias.automaton.weights import character_weights, mode_entries
-from vllm_hangul_bias.policy.presets import Policy
+from vllm_hangul_bias.policy.policy import Policy
 from vllm_hangul_bias_kernels import tables as t
 from vllm_hangul_bias_kernels.walk import Walker
 

@@ -6,12 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from vllm_hangul_bias.categories.masks import Masks
-from vllm_hangul_bias.policy.presets import PRESETS, Policy, check_id_lists
+from vllm_hangul_bias.policy.policy import Policy, check_id_lists
+from vllm_hangul_bias.policy.presets import PRESETS
 from vllm_hangul_bias_kernels import tables as t
 
 # A character takes the weight of the narrowest name that covers it. Other names have width 1.
 _WIDTH = {"hanja": 0, "kanji": 0, "cjk_punctuation": 0, "kana": 2, "other_scripts": 3}
 _QUOTING_MODES = {"never": 0, "code": 1 << t.CODE, "always": (1 << t.MODES) - 1}
+_QUOTING_MODES["names"] = _QUOTING_MODES["code"]
 
 
 class CharacterWeights(NamedTuple):

@@ -12,7 +12,7 @@ from vllm_hangul_bias.categories.mask_file import load_masks
 from vllm_hangul_bias.categories.masks import Masks, build_masks
 from vllm_hangul_bias.hf.sequences import Sequences
 from vllm_hangul_bias.policy.parser import parse_policy
-from vllm_hangul_bias.policy.presets import check_id_lists
+from vllm_hangul_bias.policy.policy import check_id_lists
 from vllm_hangul_bias.tokenizer import vocabulary_of
 from vllm_hangul_bias_kernels.bias_torch import BiasRows, biased
 from vllm_hangul_bias_kernels.tables import ENOUGH_TOKENS

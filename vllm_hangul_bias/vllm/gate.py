@@ -10,7 +10,7 @@ from typing import Any
 from prometheus_client import Counter
 from vllm.exceptions import VLLMValidationError
 
-from vllm_hangul_bias.policy.presets import OFF, Policy, check_id_lists
+from vllm_hangul_bias.policy.policy import OFF, Policy, check_id_lists
 from vllm_hangul_bias.vllm.names import FLAG, NAME
 from vllm_hangul_bias.vllm.requests import requested_policy
 

@@ -11,7 +11,7 @@ from vllm.v1.worker.gpu.sample.logits_processor import LogitsContext, LogitsProc
 
 from vllm_hangul_bias.automaton.compiler import Rules
 from vllm_hangul_bias.automaton.regions import Grammar
-from vllm_hangul_bias.policy.presets import Policy
+from vllm_hangul_bias.policy.policy import Policy
 from vllm_hangul_bias.vllm.names import LOGGER, NAME
 from vllm_hangul_bias.vllm.requests import requested_policy
 from vllm_hangul_bias.vllm.settings import read_settings

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from vllm_hangul_bias.policy.parser import parse_policy
-from vllm_hangul_bias.policy.presets import Policy
+from vllm_hangul_bias.policy.policy import Policy
 from vllm_hangul_bias.vllm.names import NAME
 
 

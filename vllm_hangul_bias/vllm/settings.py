@@ -11,7 +11,7 @@ from vllm_hangul_bias.automaton.markers import ThinkingIds
 from vllm_hangul_bias.categories.mask_file import load_masks
 from vllm_hangul_bias.categories.masks import Masks, build_masks
 from vllm_hangul_bias.policy.parser import parse_policy, suggest
-from vllm_hangul_bias.policy.presets import OFF, Policy, check_id_lists
+from vllm_hangul_bias.policy.policy import OFF, Policy, check_id_lists
 from vllm_hangul_bias.tokenizer import vocabulary_of
 from vllm_hangul_bias.vllm.names import NAME
 

@@ -13,7 +13,8 @@ from vllm_hangul_bias.automaton.regions import Grammar, build_regions
 from vllm_hangul_bias.automaton.weights import character_weights, mode_entries, quoting_modes
 from vllm_hangul_bias.categories import characters
 from vllm_hangul_bias.categories.alphabet import character_kinds
-from vllm_hangul_bias.policy.presets import BAN, Policy
+from vllm_hangul_bias.policy.policy import Policy
+from vllm_hangul_bias.policy.presets import BAN
 from vllm_hangul_bias_kernels import tables as t
 
 # A token is a few characters, and the back ends read PROMPT_TAIL tokens.

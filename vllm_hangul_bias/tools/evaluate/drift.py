@@ -6,7 +6,8 @@ import numpy as np
 
 from vllm_hangul_bias.categories import characters
 from vllm_hangul_bias.categories.alphabet import character_kinds
-from vllm_hangul_bias.policy.presets import PRESETS, Policy
+from vllm_hangul_bias.policy.policy import Policy
+from vllm_hangul_bias.policy.presets import PRESETS
 from vllm_hangul_bias.tools.check.text import prose
 
 LEAST_WORDS = 5

@@ -5,7 +5,8 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from vllm_hangul_bias.policy.parser import Policy, parse_policy
+from vllm_hangul_bias.policy.parser import parse_policy
+from vllm_hangul_bias.policy.policy import Policy
 from vllm_hangul_bias.tools.evaluate.plan import Arm, Question
 from vllm_hangul_bias.tools.evaluate.replies import Failure, Reply
 

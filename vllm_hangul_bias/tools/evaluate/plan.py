@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from importlib import resources
 
-from vllm_hangul_bias.policy.parser import Policy, parse_policy
-from vllm_hangul_bias.policy.presets import OFF, PRESETS
+from vllm_hangul_bias.policy.parser import parse_policy
+from vllm_hangul_bias.policy.policy import OFF, Policy
+from vllm_hangul_bias.policy.presets import PRESETS
 from vllm_hangul_bias.tools.readers.prompts import Prompt, read_prompts
 from vllm_hangul_bias.tools.readers.rows import Source
 

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from vllm_hangul_bias.policy.parser import Policy
+from vllm_hangul_bias.policy.policy import Policy
 from vllm_hangul_bias.tools.check.broken import BROKEN, find_faults, without_cut_character
 from vllm_hangul_bias.tools.check.text import Auditor, Finding, prose
 from vllm_hangul_bias.tools.evaluate.drift import DriftTest, own_scripts

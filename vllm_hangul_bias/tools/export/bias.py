@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from vllm_hangul_bias.automaton.compiler import Rules
-from vllm_hangul_bias.policy.presets import Policy
+from vllm_hangul_bias.policy.policy import Policy
 from vllm_hangul_bias_kernels import tables as t
 from vllm_hangul_bias_kernels.walk import Walker
 

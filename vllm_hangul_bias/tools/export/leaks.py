@@ -9,7 +9,7 @@ import numpy as np
 from vllm_hangul_bias.automaton.compiler import Rules
 from vllm_hangul_bias.categories import characters
 from vllm_hangul_bias.categories.alphabet import character_kinds
-from vllm_hangul_bias.policy.presets import Policy
+from vllm_hangul_bias.policy.policy import Policy
 from vllm_hangul_bias_kernels import tables as t
 
 _CONTINUATION_BYTES = bytes(range(0x80, 0xC0))
