@@ -1,0 +1,124 @@
+"""The scripts in a prompt's text, and which of its foreign runs are names.
+
+Text may be very long, and is read on a thread beside a server's event loop. So whole texts go
+only to NumPy, which lets other threads run, and patterns see only a slice or the ends of one.
+"""
+
+import re
+from collections.abc import Collection
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from vllm_hangul_bias.categories import characters
+
+# A character's kind is its index here: a base category, or one that joins or ends a run.
+KINDS = (*characters.BASE_CATEGORIES, "cjk_punctuation", "full_stop", "wide_sign", "cell_edge")
+KIND = {name: index for index, name in enumerate(KINDS)}
+_SIGNS = {
+    "cjk_punctuation": "、，､",
+    "full_stop": "。｡",
+    "wide_sign": "！？：；（）“”‘’「」『』《》〈〉·",
+    "cell_edge": '\n\r\t|"',
+}
+
+# A name has at most 16 ideographs or kana, 24 letters of another unspaced script, or three words.
+_NAME_SIZE = 48
+_WORD_SIZE = 16
+_LETTER_SIZES = dict.fromkeys(("han", "hiragana", "katakana", "bopomofo"), 3)
+_LETTER_SIZES |= dict.fromkeys(("thai", "lao", "khmer", "myanmar", "tibetan"), 2)
+_END_LENGTH = 600
+
+_ESCAPES = re.compile(
+    r"(?:\\\\?\\?\\?u(?:[dD][89abAB][0-9a-fA-F]{2}\\{1,4}u[dD][c-fC-F]|[0-9a-fA-F]{2})[0-9a-fA-F]{2})"
+    r"|\\\\?U(00(?:0[0-9a-fA-F]|10)[0-9a-fA-F]{4})"
+)
+
+
+class Runs(NamedTuple):
+    """Positions of foreign letters."""
+
+    names: np.ndarray
+    passages: np.ndarray
+
+
+def kinds_of(points: np.ndarray) -> np.ndarray:
+    """Return [characters] uint8: each one's index in KINDS."""
+    return _kind_table().take(points)
+
+
+def kind_mask(names: Collection[str]) -> np.ndarray:
+    """Return [KINDS] bool."""
+    return np.array([kind in names for kind in KINDS])
+
+
+IS_LETTER = kind_mask(characters.SCRIPTS)
+_JOINS_RUN = kind_mask(("", "digit", "space", "cjk_punctuation", "full_stop", "wide_sign"))
+_ENDS_STRETCH = IS_LETTER & ~kind_mask(("latin", "greek")) | kind_mask(("cell_edge",))
+_SIZES = np.array([_LETTER_SIZES.get(kind, 0) for kind in KINDS])
+_IS_SPACED = IS_LETTER & (_SIZES == 0)
+_IS_IN_WORD = IS_LETTER | kind_mask(("",))
+
+
+def count_scripts(kinds: np.ndarray) -> dict[str, int]:
+    """Return the number of letters of each script that occurs."""
+    counts = np.bincount(kinds, minlength=len(KINDS)) * IS_LETTER
+    return {KINDS[kind]: int(counts[kind]) for kind in counts.nonzero()[0]}
+
+
+def find_runs(kinds: np.ndarray, is_foreign: np.ndarray) -> Runs:
+    """Sort the letters whose kind is set in `is_foreign` into names and passages.
+
+    Digits, blanks and wide punctuation join letters into a run, which is a sentence if it is long
+    or has a full stop. Latin words and other signs join runs into a stretch, within one line or
+    cell. A stretch with a sentence is a passage, so `Он сказал, что всё будет хорошо` has no name.
+    """
+    foreign = is_foreign.take(kinds)
+    (letters,) = foreign.nonzero()
+    if not len(letters):
+        return Runs(letters, letters)
+    run = (~(is_foreign | _JOINS_RUN)).take(kinds).cumsum()
+    stretch = (_ENDS_STRETCH & ~is_foreign).take(kinds).cumsum()[letters]
+    own_kinds, own_run = kinds[letters], run[letters]
+    is_inside_word = (letters > 0) & _IS_IN_WORD.take(kinds[letters - 1])
+    sizes = _SIZES.take(own_kinds) + _WORD_SIZE * (_IS_SPACED.take(own_kinds) & ~is_inside_word)
+    runs = run[-1] + 1
+    is_sentence = np.bincount(own_run, sizes, runs) > _NAME_SIZE
+    is_sentence |= np.bincount(own_run, minlength=runs) > _NAME_SIZE
+    is_sentence[run[kinds == KIND["full_stop"]]] = True
+    has_sentence = np.zeros(stretch[-1] + 1, dtype=bool)
+    has_sentence[stretch[is_sentence[own_run]]] = True
+    is_passage = has_sentence[stretch]
+    return Runs(letters[~is_passage], letters[is_passage])
+
+
+def ends_of(text: str) -> str:
+    """Return the start and the end of a long text, which is where its instructions stand."""
+    if len(text) <= 2 * _END_LENGTH:
+        return text
+    return f"{text[:_END_LENGTH]}\n{text[-_END_LENGTH:]}"
+
+
+def unescape(text: str) -> str:
+    r"""Replace each Unicode escape with its character, also in JSON that is nested in JSON.
+
+    >>> unescape(r"\u5831\u544a\u66f8.pdf \ud842\udfb7")
+    '報告書.pdf 𠮷'
+    """
+    return _ESCAPES.sub(_spelled, text) if "\\" in text else text
+
+
+def _spelled(escape: re.Match[str]) -> str:
+    if escape[1]:
+        return chr(int(escape[1], 16))
+    digits = escape[0].replace("\\", "").replace("u", "")
+    return bytes.fromhex(digits).decode("utf-16-be", "surrogatepass")
+
+
+@cache
+def _kind_table() -> np.ndarray:
+    table = characters.base_categories().astype(np.uint8)
+    for name, signs in _SIGNS.items():
+        table[characters.code_points(signs)] = KIND[name]
+    return table

@@ -1,0 +1,134 @@
+"""Read from a prompt all that a policy needs of it, once for each request."""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from vllm_hangul_bias.categories import characters
+from vllm_hangul_bias.policy import letters, wording
+from vllm_hangul_bias.policy.auto import resolve_auto
+from vllm_hangul_bias.policy.conversation import Conversation, Turn
+from vllm_hangul_bias.policy.language_names import LANGUAGE_OF_SCRIPT, Use, find_mentions
+from vllm_hangul_bias.policy.latin_names import find_latin_names
+from vllm_hangul_bias.policy.policy import Policy
+from vllm_hangul_bias.policy.presets import PRESETS
+
+# The categories of policies that a kind of character may fall under, beside that of its own name.
+_CATEGORIES = {
+    "han": ("hanja", "kanji"),
+    "unassigned": (),
+    "cjk_punctuation": ("punctuation", "han"),
+    "full_stop": ("cjk_punctuation", "punctuation", "han"),
+    "wide_sign": ("punctuation",),
+    "cell_edge": ("punctuation", "space", "symbol"),
+}
+# A reply such as `佐藤健一` to the assistant's question is a name, though it stands alone.
+_LONGEST_BARE_NAME = 8
+
+
+class Reading(NamedTuple):
+    """What a prompt means for its policy. Strings hold sorted, distinct characters.
+
+    Characters that the policy cannot penalise may be left out of `names` and `source`.
+    """
+
+    policy: Policy  # never `auto`; `str` and `parse_policy` carry it through JSON
+    names: str = ""  # exempt anywhere
+    source: str = ""  # exempt in code, JSON and tool calls
+    source_in_json: bool = True  # False withdraws `source` from an answer that is JSON
+    latin_names: tuple[str, ...] = ()  # the words that may open the answer free of `drift`
+
+
+def read_prompt(
+    policy: Policy, conversation: Conversation, whole_text: str | None = None
+) -> Reading:
+    """Return the policy that runs for `conversation`, and what the answer may copy from it.
+
+    `whole_text` is the rendered prompt, where there is one. All of it is source, and under
+    `quote=always` all of it is exempt. The time taken is linear in the length of the text.
+
+    >>> reading = read_prompt(Policy("auto"), (Turn("user", "佐藤 부장의 AWS 요금을 알려줘"),))
+    >>> print(reading.policy, reading.names, reading.latin_names)
+    ko, drift=-6 佐藤 ('AWS',)
+    """
+    if policy.is_off:
+        return Reading(policy)
+    turns = tuple(Turn(role, letters.unescape(text), media) for role, text, media in conversation)
+    if policy.is_auto:
+        policy = resolve_auto(policy, turns)
+    reading = Reading(policy, latin_names=find_latin_names(turns) if policy.drift else ())
+    if policy.quote == "never":
+        return reading
+    is_penalised, is_foreign = _penalised_kinds(policy.preset, policy.entries, policy.thinking)
+    written = "".join(turn.text for turn in conversation) if whole_text is None else whole_text
+    # An escape counts as its own ASCII too.
+    spelled = letters.unescape(written)
+    points = characters.code_points(written if spelled == written else written + spelled)
+    source = _distinct(points[is_penalised.take(letters.kinds_of(points))])
+    if not source or policy.quote == "code":
+        return reading._replace(source=source)
+    if policy.quote == "always":
+        return reading._replace(names=source, source=source)
+    return reading._replace(
+        names=_names(turns, is_foreign),
+        source=source,
+        source_in_json=not _wants_translation(policy, turns),
+    )
+
+
+def prepare_reading() -> None:
+    """Load CLDR and Unicode's tables now, so that the first request does not wait for them."""
+    read_prompt(Policy("auto"), (Turn("user", "漢字를 한국어로"),))
+
+
+@lru_cache(maxsize=256)
+def _penalised_kinds(
+    preset: str | None, entries: tuple[tuple[str, float], ...], thinking: str | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return two masks of kinds: those that may weigh less than 0, and the foreign letters."""
+    in_answer = _negative_kinds(Policy(preset, entries).weights)
+    in_thought = _negative_kinds(PRESETS.get(thinking or "", {}))
+    return in_answer | in_thought, in_answer & letters.IS_LETTER & ~letters.kind_mask(("latin",))
+
+
+def _negative_kinds(weights: dict[str, float]) -> np.ndarray:
+    def is_negative(kind: str) -> bool:
+        groups = [name for name, members in characters.GROUPS.items() if kind in members]
+        # The kind's own name is the narrowest, and `kana` comes before `other_scripts`.
+        weight = next((weights[name] for name in (kind, *groups) if name in weights), 0)
+        return weight < 0 or any(weights.get(name, 0) < 0 for name in _CATEGORIES.get(kind, ()))
+
+    return np.array([is_negative(kind) for kind in letters.KINDS])
+
+
+def _names(turns: Conversation, is_foreign: np.ndarray) -> str:
+    texts, follows_answer = [], False
+    for turn in turns:
+        if turn.role != "user" or _may_hold_names(turn.text, is_foreign, follows_answer):
+            texts.append(turn.text)
+        follows_answer = turn.role == "assistant"
+    points = characters.code_points("\n".join(texts))
+    return _distinct(points[letters.find_runs(letters.kinds_of(points), is_foreign).names])
+
+
+def _may_hold_names(text: str, is_foreign: np.ndarray, follows_answer: bool) -> bool:
+    """A message with only foreign letters, such as `你好`, is what the user says, not a name."""
+    if follows_answer and len(text) <= _LONGEST_BARE_NAME:
+        return True
+    kinds = letters.kinds_of(characters.code_points(text))
+    return bool((letters.IS_LETTER & ~is_foreign).take(kinds).any())
+
+
+def _wants_translation(policy: Policy, turns: Conversation) -> bool:
+    """Whether the last user turn asks for the policy's language, and for no original text."""
+    text = next((turn.text for turn in reversed(turns) if turn.role == "user"), "")
+    instruction = letters.ends_of(text)
+    allowed = [name for name, weight in policy.weights.items() if weight >= 0]
+    own = {LANGUAGE_OF_SCRIPT.get(name, name) for name in allowed}.union(policy.presets)
+    is_asked = any(use is Use.ASKS and name in own for name, use in find_mentions(instruction))
+    return is_asked and not wording.WANTS_ORIGINAL.search(instruction.lower())
+
+
+def _distinct(points: np.ndarray) -> str:
+    return characters.text_of(np.unique(points)) if len(points) else ""
