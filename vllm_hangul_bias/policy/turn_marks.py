@@ -47,10 +47,10 @@ class SplitPrompt(NamedTuple):
 
 
 class _Block(NamedTuple):
-    """The template's words around tool definitions or documents. "" is the turn's own edge."""
+    """The template's words before and after tool definitions or documents."""
 
     lead: str
-    tail: str
+    tail: re.Pattern[str] | None  # None if the block runs to the turn's end
 
 
 class TurnMarks:
@@ -93,8 +93,9 @@ class TurnMarks:
         turns = []
         for lead, tail in self._blocks:
             start = text.find(lead)
-            stop = text.find(tail, start + len(lead)) + len(tail) if tail else len(text)
-            if start >= 0 and stop >= start + len(lead) + len(tail):
+            end = tail.search(text, start + len(lead)) if tail and start >= 0 else None
+            if start >= 0 and (end or not tail):
+                stop = end.end() if end else len(text)
                 # Like a tool's result, this is source, and says nothing of the user's language.
                 turns.append(self._turn("tool", text[start:stop]))
                 text = f"{text[:start]}\n{text[stop:]}"
@@ -140,7 +141,7 @@ class TurnMarks:
         used = render([*_messages(user=_FIRST), asking, result])
         if _RESULT in used:
             gaps = _PROBE_TEXT.split(used[used.index(_FIRST) : used.index(_RESULT)])
-            gap = next((g for g in gaps[1:] if self._closer in g), gaps[-1])
+            gap = next((g for g in gaps[2:] if self._closer in g), gaps[-1])
             tagged = _TAGS.search(gap)
             self._add_mark("tool", re.split('[{"]', gap[tagged.start() :])[0] if tagged else "")
             # Mistral's answer follows the end of a result, with no mark of its own.
@@ -155,28 +156,33 @@ class TurnMarks:
             self._roles[mark] = role
 
     def _learn_own_words(self, render: Render) -> None:
-        openings = (_messages(user=_FIRST), _messages(system=_SYSTEM, user=_FIRST))
-        for messages in openings:
-            for role, text in self._pieces(render(messages)):
-                own = self._turn(role, text).text.split("\n")
-                self._own_lines.update(_undated(line) for line in own if "zqprobe" not in line)
+        opening = _messages(system=_SYSTEM, user=_FIRST)
+        if not render(opening):
+            opening = _messages(user=_FIRST)
+        plain = self._own_parts(render(opening))
+        parts = [*plain, *self._own_parts(render(_messages(user=_FIRST)))]
         for name, value in _EXTRAS.items():
-            for _, text in self._pieces(render(openings[1], **{name: value})):
-                self._learn_block(text)
+            extended = self._own_parts(render(opening, **{name: value}))
+            for (part, is_last), (plain_part, _) in zip(extended, plain, strict=False):
+                if _EXTRA in part:
+                    self._learn_block(part.removeprefix(_common(part, plain_part)), is_last)
+            parts += extended
+        lines = [self._turn("system", part).text for part, _ in parts if _EXTRA not in part]
+        self._own_lines = set(map(_undated, "\n".join(lines).split("\n")))
 
-    def _learn_block(self, text: str) -> None:
-        for part in re.split(f"{_SYSTEM}|{_FIRST}", text):
-            if _EXTRA not in part:
-                continue
-            before, after = part.partition(_EXTRA)[0], part.rpartition(_EXTRA)[2]
-            # The lead starts after the last line that the template writes with no tools too.
-            lead = before.partition("{")[0].strip()
-            while (first := lead.partition("\n"))[2] and not self._turn("system", first[0]).text:
-                lead = first[2].lstrip()
-            is_last = text.endswith(part)
-            tail = "" if is_last else after.rpartition("}")[2].strip()
-            if lead and (is_last or tail):
-                self._blocks.append(_Block(lead, tail))
+    def _own_parts(self, probe: str) -> list[tuple[str, bool]]:
+        """Return the texts between marks and messages, and whether each ends its turn."""
+        turns = [re.split(f"{_SYSTEM}|{_FIRST}", text) for _, text in self._pieces(probe)]
+        return [(part, n == len(parts)) for parts in turns for n, part in enumerate(parts, 1)]
+
+    def _learn_block(self, block: str, is_last: bool) -> None:
+        lead = re.split(f"[{{]|{_EXTRA}", block)[0].strip()
+        after = block.rpartition(_EXTRA)[2]
+        # Where no words follow the definitions, their end is a brace with no further one after it.
+        words = after.rpartition("}")[2].strip()
+        tail = re.escape(words or after[after.rfind("}") - 1 :]) + r"(?!\{)"
+        if lead:
+            self._blocks.append(_Block(lead, None if is_last else re.compile(tail)))
 
 
 def learn_turn_marks(

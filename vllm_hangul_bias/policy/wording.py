@@ -98,7 +98,9 @@ SENTENCE_END = re.compile(r"[.!?\n]")
 ABOUT_WORDS = re.compile(
     r"\b(?:say|said|mean|word for|the word|called|pronounc|spell|gramma|honorific|particle|verb"
     r"|tense|fluent|learn|stud[yi]|phrase|greet|count|express|teach|new to|interested|difference"
-    r"|want|trying|i can|i am|i'm|i don|how to|my name)"
+    r"|want|trying|i can|i am|i'm|i don|how to|my name|known as|written)"
+    # An aside, as in `sushi (a dish; in Japanese: 寿司)`.
+    r"|[(\[][^)\]]{16,}$|;\s\w+\s$"
 )
 QUESTION_AFTER = re.compile(r"[^.!\n]*\?")
 # `in Korean culture` asks for no language.

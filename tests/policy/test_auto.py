@@ -1,0 +1,129 @@
+import json
+import math
+from functools import cache
+
+import pytest
+import regex
+
+from support.shared_data import ROOT, data_file
+from vllm_hangul_bias.policy.conversation import Turn, conversation_of
+from vllm_hangul_bias.policy.parser import parse_policy
+from vllm_hangul_bias.policy.presets import TUNED_DRIFT
+from vllm_hangul_bias.policy.reading import read_prompt
+
+# For each script of the labels, the entries that may rule its common letters, narrowest first.
+ENTRIES = {"han": ("kanji", "han")}
+SCRIPTS = ("hangul", "han", "kana", "cyrillic", "thai", "arabic", "hebrew", "devanagari")
+BENCHMARK_SCRIPTS = {"ko": {"hangul"}, "ja": {"han", "kana"}, "zh": {"han"}, "ru": {"cyrillic"}}
+BENCHMARK_SCRIPTS |= {"ar": {"arabic"}, "hi": {"devanagari"}}
+
+
+def allows(policy, script):
+    names = (*ENTRIES.get(script, (script,)), "other_scripts")
+    return next((policy.weights[name] for name in names if name in policy.weights), 0) == 0
+
+
+def resolved(*texts, spec="auto"):
+    return read_prompt(parse_policy(spec), tuple(Turn("user", text) for text in texts)).policy
+
+
+@cache
+def conversations(name):
+    lines = (ROOT / "tests" / "data" / f"conversations-{name}.jsonl").read_text().splitlines()
+    return [json.loads(line) for line in lines]
+
+
+def faults(row):
+    """What is wrong with the reading of a labelled conversation."""
+    reading = read_prompt(parse_policy("auto"), conversation_of(row["messages"]))
+    policy = reading.policy
+    assert parse_policy(str(policy)) == policy
+    found = {"forbidden" for script in row["wanted"] if not allows(policy, script)}
+    found |= {"needless" for script in row["needless"] if allows(policy, script)}
+    if row["drift"] is not None and row["drift"] != bool(policy.drift):
+        found.add("drift missing" if row["drift"] else "drift wrongly on")
+    for name in row["names"]:
+        for script in SCRIPTS:
+            pattern = r"\p{Hiragana}|\p{Katakana}" if script == "kana" else rf"\p{{{script}}}"
+            if not allows(policy, script) and set(regex.findall(pattern, name)) - {*reading.names}:
+                found.add("name lost")
+        opening = regex.match(r"\p{Latin}[\p{Latin}\d]*", name)
+        if policy.drift and opening and opening[0] not in reading.latin_names:
+            found.add("name lost")
+    return found
+
+
+@pytest.mark.parametrize("name", ["sighted", "blind"])
+def test_model_written_conversations(name):
+    rows = conversations(name)
+    assert len(rows) >= 80
+    wrong = {number: found for number, row in enumerate(rows, 1) if (found := faults(row))}
+    assert wrong == {}
+
+
+def test_the_language_confusion_benchmark():
+    rows = list(map(json.loads, data_file("lcb/prompts.jsonl").read_text().splitlines()))
+    forbidden, needless, drifts = [], [], {"ko": [], "latin": []}
+    for row in rows:
+        policy, wanted = resolved(row["prompt"]), BENCHMARK_SCRIPTS.get(row["language"], set())
+        allowed = {script for script in SCRIPTS if allows(policy, script)}
+        if wanted - allowed or (row["language"] == "zh" and policy.weights.get("han", 1)):
+            forbidden.append(row["prompt"])
+        if allowed - wanted or set(dict(policy.entries)) - wanted:
+            needless.append(row["prompt"])
+        drifts.get(row["language"] if wanted else "latin", []).append(bool(policy.drift))
+    assert forbidden == []
+    assert len(needless) < 0.02 * len(rows)
+    assert sum(drifts["ko"]) >= 0.97 * len(drifts["ko"]) > 0
+    assert drifts["latin"] and not any(drifts["latin"])
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("'감사합니다'를 일본어로 번역해줘.", "ja, ko, drift=W"),
+        ("日本の首都はどこですか？", "ja, drift=W"),
+        ("请用中文介绍一下首尔。", "zh, drift=W"),
+        ("한국어로 요약해 JSON으로만 답하세요. 문서: 本合同自双方签字之日起生效。", "ko, drift=W"),
+        ("Reply in Korean. Explain inflation.", "ko, drift=W"),
+        ("Reply in Korean and English.", "ko"),
+        ("Explain inflation.", "en"),
+        ("한국어로 답하지 마", "ko"),
+        ("מה שלומך היום?", "en, hebrew=0, drift=W"),
+        ("샬롬을 히브리어로 써줘", "ko, hebrew=0, drift=W"),
+        ("대한민국을 한자로", "ko, han=0, drift=W"),
+        ("Bitte auf Koreanisch antworten.", "ko"),
+        ("東京観光", "ja, zh, drift=W"),
+        ("😀 12", "utf8"),
+        ("", "utf8"),
+    ],
+)
+def test_what_auto_becomes(text, expected):
+    assert resolved(text) == parse_policy(expected.replace("=W", f"={TUNED_DRIFT}"))
+
+
+@pytest.mark.parametrize(
+    ("spec", "text", "expected"),
+    [
+        ("auto, emoji=ban, gloss=on, drift=-9", "안녕", "ko, emoji=ban, gloss=on, drift=-9"),
+        ("auto, drift=-9", "Hello", "en"),
+        ("auto, drift=0", "안녕", "ko"),
+        ("auto, ko", "Hello", "ko"),
+        ("auto, ko-prefer", "Hello", "ko-prefer, drift=0"),
+        ("auto, han=-3, drift=0", "한자로 써줘", "ko, han=-3"),
+        ("auto, emoji=ban, drift=ban", "12", "utf8, emoji=ban"),
+        ("ko", "일본어로 번역해줘", "ko"),
+    ],
+)
+def test_entries_and_options_are_kept(spec, text, expected):
+    assert resolved(text, spec=spec) == parse_policy(expected)
+
+
+@pytest.mark.parametrize("offset", range(8_186, 8_194))
+def test_a_name_is_found_anywhere_in_a_long_text(offset):
+    assert resolved("가" * offset + " 일본어로 " + "나" * 9_000).presets == ("ja", "ko")
+    assert resolved("x" * (offset - 1) + " Thailand " + "y" * 9_000).presets == ("en",)
+
+
+def test_drift_may_be_a_ban():
+    assert resolved("안녕", spec="auto, drift=ban").drift == -math.inf
