@@ -19,6 +19,8 @@ _FENCE = re.compile("```")
 # Ideographs alone may be Japanese, as in 東京観光, but a longer Japanese text has kana.
 _MOST_KANJI_ALONE = 8
 _LONGEST_OPENING = 300
+# How much of each end of a turn is searched for requests. A system prompt has rules throughout.
+_CUE_LENGTHS = {"system": 4_000, "user": 600, "tool": 600}
 
 
 def resolve_auto(policy: Policy, conversation: Conversation) -> Policy:
@@ -45,9 +47,11 @@ class _Message:
         self.role, self.text = turn.role, turn.text
         parts = _FENCE.split(turn.text)
         self.prose, self.fenced = "\n".join(parts[::2]), "\n".join(parts[1::2])
-        self.cues = letters.ends_of(self.prose).lower()
+        self.cues = letters.ends_of(self.prose, _CUE_LENGTHS[turn.role]).lower()
         self.mentions = set() if turn.role == "tool" else find_mentions(turn.text)
         self.asked = {language for language, use in self.mentions if use is Use.ASKS}
+        if self.asked and (LATIN, Use.LISTS) in self.mentions:
+            self.asked.add(LATIN)
 
     def says(self, pattern: re.Pattern[str]) -> bool:
         return pattern.search(self.cues) is not None
@@ -100,6 +104,20 @@ class _Message:
         return not is_request and latin > sum(self.counts.values()) * 0.6
 
     @property
+    def has_instruction(self) -> bool:
+        """False for a bare `ok`, and for an error message that is pasted with no comment."""
+        if self.counts.keys() != {LATIN}:
+            return bool(self.counts)
+        if wording.PROGRAM_ERROR.match(self.cues):
+            comment = self.cues.strip().rpartition("\n")[2]
+            return "?" in comment or wording.ENGLISH_REQUEST.search(comment) is not None
+        return not wording.ACKNOWLEDGES.match(self.cues)
+
+    @property
+    def leaves_language_to_user(self) -> bool:
+        return self.says(wording.MIRRORS) and not self.says(wording.UNCONDITIONAL)
+
+    @property
     def works_in_a_passage(self) -> bool:
         """Whether the turn asks to answer, correct or continue a text."""
         return (
@@ -109,7 +127,9 @@ class _Message:
         )
 
     def _frames_english_in_korean(self) -> bool:
-        """Whether a Korean request such as `요약해줘` opens or closes the turn, on its own line."""
+        """Whether a Korean request such as `요약해줘` opens or closes the turn."""
+        if self.says(wording.KOREAN_CLOSING) and not self.says(wording.ENGLISH_POINTER):
+            return True
         lines = self.cues.strip().split("\n")
         return not wording.ENGLISH_REQUEST.match(lines[0]) and any(
             wording.KOREAN_POINTER.search(edge) and not wording.ENGLISH_REQUEST.search(edge)
@@ -119,7 +139,7 @@ class _Message:
     def _may_instruct_in_another_script(self) -> bool:
         if self.says(wording.FOREIGN_POINTER):
             return True
-        if self.says(wording.KOREAN_POINTER):
+        if self.says(wording.KOREAN_POINTER) or wording.KOREAN_OPENING.match(self.cues):
             return False
         if self.says(wording.FOREIGN_REQUEST):
             return True
@@ -191,9 +211,15 @@ def _wants_drift(turns: Sequence[_Message]) -> bool:
     systems = [turn for turn in turns if turn.role == "system"]
     if any(LATIN in turn.asked for turn in systems):
         return False
-    is_instructed = any(turn.asked and not turn.says(wording.CONDITIONAL) for turn in systems)
-    is_in_doubt = any(_casts_doubt(turn) and not turn.asked for turn in systems)
-    users = [(i, turn) for i, turn in enumerate(turns) if turn.role == "user" and turn.counts]
+    is_instructed = any(
+        turn.asked and not (turn.leaves_language_to_user or turn.says(wording.HAS_EXCEPTION))
+        for turn in systems
+    )
+    is_in_doubt = any(
+        not turn.asked and _casts_doubt(turn) and not turn.leaves_language_to_user
+        for turn in systems
+    )
+    users = [(i, t) for i, t in enumerate(turns) if t.role == "user" and t.has_instruction]
     for index, turn in users:
         if turn.asked:
             is_in_doubt = LATIN in turn.asked
@@ -203,13 +229,17 @@ def _wants_drift(turns: Sequence[_Message]) -> bool:
             is_in_doubt = True
     if is_in_doubt or is_instructed:
         return not is_in_doubt
-    return bool(users) and not users[-1][1].is_instructed_in_latin
+    if users:
+        return not users[-1][1].is_instructed_in_latin
+    return any(turn.written_in - _GUESTS and not turn.leaves_language_to_user for turn in systems)
 
 
 def _casts_doubt(turn: _Message) -> bool:
     """Whether a turn that asks for no language may still want an answer in Latin letters."""
-    return turn.says(wording.TRANSLATES) or any(
-        use is (Use.UNCLEAR if language == LATIN else Use.REFUSES)
+    if turn.says(wording.TRANSLATES) or turn.says(wording.BARE_OUTPUT):
+        return True
+    return any(
+        use in ((Use.UNCLEAR, Use.LISTS) if language == LATIN else (Use.REFUSES,))
         for language, use in turn.mentions
     )
 

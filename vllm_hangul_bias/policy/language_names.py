@@ -1,18 +1,20 @@
 """Find the languages and scripts that a text names, by CLDR's names for them."""
 
 import re
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterator
 from enum import Enum, auto
 from functools import cache
-from itertools import groupby
 from typing import NamedTuple
 
+import numpy as np
 from babel import Locale, localedata
 from babel.core import get_global
 from fontTools.unicodedata import Scripts
 
+from vllm_hangul_bias.categories import characters
 from vllm_hangul_bias.policy import wording
+from vllm_hangul_bias.policy.letters import ends_of
 
 # Here a language is the preset for its script, such as "ru" for Ukrainian. Where there is none it
 # is the script's category, such as "hebrew". All languages in Latin letters are "latin".
@@ -37,6 +39,14 @@ _UNOFFICIAL = ("la", "eo", "sa", "yi", "bo", "yue", "chr", "syr", "cop")
 _PARTS_OF_SCRIPTS = ("Hang", "Hani", "Hira", "Kana", "Bopo")
 _SLICE = 8_192
 _LONGEST_NAME = 48
+# The words around a name are read this often for each language, and in each text.
+_MOST_READINGS = 64
+_MULTIPLIER = np.uint32(40_503)
+_HASH_MASK = (1 << 20) - 1
+# Scripts with spaces start a name only at the start of a word.
+_INSIDE_WORD = re.compile("(?<=[a-zà-ɏа-я])[a-zà-ɏа-я]")
+# `German` is a name, and the start of `Germany` is not.
+_WORD_GOES_ON = re.compile("(?<=[a-zà-ɏ])[a-zà-ɏ]")
 
 
 class Use(Enum):
@@ -45,6 +55,7 @@ class Use(Enum):
     ASKS = auto()  # 일본어로 번역해줘
     REFUSES = auto()  # 한국어로 답하지 마
     DISCUSSES = auto()  # 영어 공부법
+    LISTS = auto()  # 영어와 일본어
     UNCLEAR = auto()  # 영어 이메일
 
 
@@ -53,31 +64,76 @@ class Mention(NamedTuple):
     use: Use
 
 
+class _Index(NamedTuple):
+    languages: dict[str, set[str]]  # by name
+    by_start: dict[str, list[str]]  # the names by their first two characters, longest first
+    may_start: np.ndarray  # [hashes] bool
+
+
 def find_mentions(text: str) -> set[Mention]:
     """Return each language or script that `text` names, and to what end.
 
     >>> find_mentions("아침에 일어나서 일본어로 일기를 써줘")
     {Mention(language='ja', use=<Use.ASKS: 1>)}
     """
-    pattern, languages = _index()
-    mentions = set()
-    for start in range(0, len(text), _SLICE):
-        # The margins hold the words around a name that lies at the slice's edge.
-        margin = min(start, wording.WINDOW)
-        piece = _fold(text[start - margin : start + _SLICE + _LONGEST_NAME + wording.WINDOW])
-        for found in pattern.finditer(piece):
-            if margin <= found.start() < margin + _SLICE and not wording.OTHER_WORD.match(
-                piece, found.start()
-            ):
-                before = piece[max(found.start() - wording.WINDOW, 0) : found.start()]
-                after = piece[found.end() : found.end() + wording.WINDOW]
-                for language in languages[found[0]]:
-                    mentions.add(Mention(language, _use(found[0], language, before, after)))
+    mentions = set(_tagged(ends_of(text)))
+    readings: Counter[str] = Counter()
+    for name, before, after in _find_names(text):
+        for language in _index().languages[name]:
+            readings[language] += 1
+            if readings[language] <= _MOST_READINGS:
+                mentions.add(Mention(language, _use(name, language, before, after)))
+    if readings[LATIN] > _MOST_READINGS:
+        mentions.add(Mention(LATIN, Use.ASKS))
     return mentions
 
 
 def is_language_name(word: str) -> bool:
-    return _fold(word) in _index()[1]
+    return _fold(word) in _index().languages
+
+
+def _find_names(text: str) -> Iterator[tuple[str, str, str]]:
+    """Yield each name with the text before and after it, all folded."""
+    index, window = _index(), wording.WINDOW
+    for offset in range(0, len(text), _SLICE):
+        # The margins hold the words around a name that lies at the slice's edge.
+        margin = min(offset, window)
+        piece = _fold(text[offset - margin : offset + _SLICE + _LONGEST_NAME + window])
+        stop = 0
+        for start in index.may_start.take(_hashes(piece)).any(axis=0).nonzero()[0].tolist():
+            if start < stop or start >= margin + _SLICE or _INSIDE_WORD.match(piece, start):
+                continue
+            for name in index.by_start.get(piece[start : start + 2], ()):
+                if piece.startswith(name, start) and not _WORD_GOES_ON.match(
+                    piece, start + len(name)
+                ):
+                    stop = start + len(name)
+                    if start >= margin and not wording.OTHER_WORD.match(piece, start):
+                        yield (
+                            name,
+                            piece[max(start - window, 0) : start],
+                            piece[stop : stop + window],
+                        )
+                    break
+
+
+def _hashes(text: str) -> np.ndarray:
+    """Return [3, characters]: hashes of the two, three and four characters from each position.
+
+    Few positions share one with the start of a name, and only those few are tried in Python.
+    """
+    points = characters.code_points(text + "\0\0\0")
+    two = points[:-3] * _MULTIPLIER + points[1:-2]
+    three = two * _MULTIPLIER + points[2:-1]
+    return np.array((two, three, three * _MULTIPLIER + points[3:])) & _HASH_MASK
+
+
+def _tagged(text: str) -> Iterator[Mention]:
+    for tags in wording.TAGS.findall(text):
+        codes = [wording.COUNTRY_TAGS.get(c, c) for c in re.findall(r"\b[a-z]{2}(?![a-z])", tags)]
+        if all(code in _scripts_of_languages() for code in codes):
+            for script in set().union(*map(_scripts_of_languages().__getitem__, codes)):
+                yield Mention(_language(script), Use.LISTS)
 
 
 def _use(name: str, language: str, before: str, after: str) -> Use:
@@ -86,15 +142,17 @@ def _use(name: str, language: str, before: str, after: str) -> Use:
         return Use.REFUSES
     if wording.DESCRIBED_AFTER.match(after) or wording.DESCRIBED_BEFORE.search(last_words):
         return Use.UNCLEAR
-    if wording.ASKED_AFTER.match(after) or name in wording.VERBS:
+    if wording.ASKED_AFTER.match(after) or wording.REQUEST_NAME.fullmatch(name):
         return Use.ASKS
     if wording.STUDIED_AFTER.match(after):
         return Use.DISCUSSES
     is_led_in = wording.ASKED_BEFORE.search(last_words)
     if language == LATIN:
         # Any sign will do here, since the worst outcome is an answer with no `drift`.
+        if is_led_in or wording.PRODUCT_AFTER.match(after):
+            return Use.ASKS
         is_listed = wording.LISTED_AFTER.match(after) or wording.LISTED_BEFORE.search(last_words)
-        return Use.ASKS if is_led_in or is_listed else Use.UNCLEAR
+        return Use.LISTS if is_listed else Use.UNCLEAR
     if not is_led_in and not wording.ONLY_AFTER.match(after):
         return Use.UNCLEAR
     if wording.ANSWER_BEFORE.search(last_words):
@@ -105,14 +163,17 @@ def _use(name: str, language: str, before: str, after: str) -> Use:
 
 
 @cache
-def _index() -> tuple[re.Pattern[str], dict[str, set[str]]]:
+def _index() -> _Index:
     languages: dict[str, set[str]] = defaultdict(set)
     for name, language in _names():
         if 1 < len(name) <= _LONGEST_NAME and name not in wording.COMMON_WORDS:
             languages[name].add(language)
-    # `German` is a name, and the start of `Germany` is not.
-    pattern = rf"{_trie(sorted(languages), is_root=True)}(?!(?<=[a-zà-ɏ])[a-zà-ɏ])"
-    return re.compile(pattern), dict(languages)
+    by_start: dict[str, list[str]] = defaultdict(list)
+    may_start = np.zeros(_HASH_MASK + 1, dtype=bool)
+    for name in sorted(languages, key=len, reverse=True):
+        by_start[name[:2]].append(name)
+        may_start[_hashes(name)[min(len(name), 4) - 2, 0]] = True
+    return _Index(dict(languages), dict(by_start), may_start)
 
 
 def _names() -> Iterator[tuple[str, str]]:
@@ -135,6 +196,7 @@ def _names() -> Iterator[tuple[str, str]]:
         yield from ((name, language) for name in names.split(","))
 
 
+@cache
 def _scripts_of_languages() -> dict[str, set[str]]:
     tags = {
         tag
@@ -147,7 +209,7 @@ def _scripts_of_languages() -> dict[str, set[str]]:
         # Such as `ko_Kore_KR`, or `sr_Latn` for a language's second script.
         code, script, *_ = (tag if "_" in tag else get_global("likely_subtags")[tag]).split("_")
         scripts[code].add(script)
-    return scripts
+    return dict(scripts)
 
 
 def _language(script: str) -> str:
@@ -164,16 +226,3 @@ def _forms(name: str, reader: str) -> set[str]:
 def _fold(text: str) -> str:
     # Lowering `İ` would add a character, and so move every position after it.
     return text.replace("İ", "i").lower()
-
-
-def _trie(names: Iterable[str], *, is_root: bool = False) -> str:
-    """Return a pattern for the sorted names that tries each character once."""
-    branches = []
-    for first, group in groupby(names, key=lambda name: name[:1]):
-        # Scripts with spaces start a name only at the start of a word.
-        guard = r"(?<![a-zà-ɏа-я].)" if is_root and first < "\u0530" else ""
-        rest = _trie(name[1:] for name in group) if first else ""
-        branches.append(re.escape(first) + guard + rest)
-    # The empty branch sorts first, and must be tried last.
-    branches.sort(key=lambda branch: not branch)
-    return branches[0] if len(branches) == 1 else f"(?:{'|'.join(branches)})"

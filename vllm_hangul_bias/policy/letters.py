@@ -4,12 +4,12 @@ Text may be very long, and is read on a thread beside a server's event loop. So 
 only to NumPy, which lets other threads run, and patterns see only a slice or the ends of one.
 """
 
-import re
 from collections.abc import Collection
 from functools import cache
 from typing import NamedTuple
 
 import numpy as np
+import regex
 
 from vllm_hangul_bias.categories import characters
 
@@ -30,9 +30,11 @@ _LETTER_SIZES = dict.fromkeys(("han", "hiragana", "katakana", "bopomofo"), 3)
 _LETTER_SIZES |= dict.fromkeys(("thai", "lao", "khmer", "myanmar", "tibetan"), 2)
 _END_LENGTH = 600
 
-_ESCAPES = re.compile(
-    r"(?:\\\\?\\?\\?u(?:[dD][89abAB][0-9a-fA-F]{2}\\{1,4}u[dD][c-fC-F]|[0-9a-fA-F]{2})[0-9a-fA-F]{2})"
-    r"|\\\\?U(00(?:0[0-9a-fA-F]|10)[0-9a-fA-F]{4})"
+_UNIT = r"\\{1,4}u[0-9a-fA-F]{4}"
+# A match never ends between the halves of a surrogate pair. Unlike `re`, `regex` lets other
+# threads run while it searches.
+_ESCAPES = regex.compile(
+    rf"(?:{_UNIT}){{1,256}}(?:(?<=[dD][89abAB]..){_UNIT})?|\\\\?U(00(?:0[0-9a-fA-F]|10)[0-9a-fA-F]{{4}})"
 )
 
 
@@ -93,11 +95,9 @@ def find_runs(kinds: np.ndarray, is_foreign: np.ndarray) -> Runs:
     return Runs(letters[~is_passage], letters[is_passage])
 
 
-def ends_of(text: str) -> str:
+def ends_of(text: str, length: int = _END_LENGTH) -> str:
     """Return the start and the end of a long text, which is where its instructions stand."""
-    if len(text) <= 2 * _END_LENGTH:
-        return text
-    return f"{text[:_END_LENGTH]}\n{text[-_END_LENGTH:]}"
+    return text if len(text) <= 2 * length else f"{text[:length]}\n{text[-length:]}"
 
 
 def unescape(text: str) -> str:
@@ -106,10 +106,10 @@ def unescape(text: str) -> str:
     >>> unescape(r"\u5831\u544a\u66f8.pdf \ud842\udfb7")
     '報告書.pdf 𠮷'
     """
-    return _ESCAPES.sub(_spelled, text) if "\\" in text else text
+    return _ESCAPES.sub(_spelled, text) if "\\u" in text or "\\U" in text else text
 
 
-def _spelled(escape: re.Match[str]) -> str:
+def _spelled(escape: regex.Match[str]) -> str:
     if escape[1]:
         return chr(int(escape[1], 16))
     digits = escape[0].replace("\\", "").replace("u", "")

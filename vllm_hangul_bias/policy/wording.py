@@ -12,7 +12,8 @@ NEAR = 40
 # Names of languages
 
 OTHER_NAMES = {
-    "ko": "우리말,국문,국어,한역,조선어,조선말,hangeul,韩国语,韩国话,韓國語,朝鲜语,朝鮮語,بالكوري",
+    "ko": "우리말,국문,국어,한역,영한 번역,일한 번역,중한 번역,"
+    "조선어,조선말,hangeul,韩国语,韩国话,韓國語,朝鲜语,朝鮮語,بالكوري",
     "ja": "일어,일문,일역,일작,한일 번역,한일번역,영일 번역,후리가나,요미가나,카타카나,히라카나,"
     "가타가나,kanji,kana,furigana,nihongo,jlpt,日本话,和訳,ひらがな",
     "zh": "중어,중문,중역,중작,한중 번역,한중번역,북경어,보통화,만다린,대만어,대만말,홍콩말,"
@@ -33,15 +34,23 @@ OTHER_NAMES = {
     "romanization,tagalog,英訳,ローマ字,拼音",
 }
 # These names are requests in themselves.
-VERBS = frozenset(("영작", "일작", "중작", "영역해", "한영", "和訳", "英訳", "타이어로"))
+REQUEST_NAME = re.compile(r"[영일중]작|영역해|한영|.*번역|[和英]訳|타이어로")
+# Tags that stand in a list, have a region or follow a label, as in `ko, ja`, `zh-CN`, `lang=th`.
+_TAG = r"[a-z]{2}(?:[-_](?:[A-Z]{2}|Han[st]))?\b"
+TAGS = re.compile(
+    rf"\b(?:{_TAG}(?:\s?[,/]\s?{_TAG})+|[a-z]{{2}}[-_](?:[A-Z]{{2}}|Han[st])\b"
+    rf"|(?:lang|language|locale)\W{{1,4}}{_TAG})",
+    re.ASCII,
+)
+COUNTRY_TAGS = {"kr": "ko", "jp": "ja", "cn": "zh"}
 # CLDR's names that nearly always mean something else.
 COMMON_WORDS = frozenset(("han", "ga", "ewe", "simplified", "traditional", "가어", "dari"))
 # A Korean word that only holds a short name, such as 일어나다, 바람이 불어, 한자리 or 제한시간.
 OTHER_WORD = re.compile(
     r"(?:일어|불어|독어|노어|중어|서어)(?!로|를|는|랑|와|판|,|\s*(?:번역|공부|회화|버전|단어|문장|표현))"
-    r"|(?<=[가-힣])(?:[일불독노중서국]어|[일중국한]문|[일중한]역|[일중]작|한[자시영]|[간번]체|영[문작타])"
-    r"|한자[리릿루]|한시(?:적|간|에|까지|부터|라도|가 급|름|도| 반)|일문일답|중역(?!해)|영문(?:도|을) 모"
-    r"|한영\s*(?:키|전환)|알파벳\s*순|타이어로\s(?!번역|답|써|말|뭐|인사)|ภาษาไทยแลนด์"
+    r"|(?<=[가-힣])(?:[일불독노중서국]어|[일중국한]문|[일중한]역|[일중]작|한[자시영]|[간번]체"
+    r"|영[문작타])|한자[리릿루]|한시(?:적|간|에|까지|부터|라도|가 급|름|도| 반)|일문일답"
+    r"|중역(?!해)|영문[도을] 모|한영\s*(?:키|전환)|알파벳\s*순|타이어로(?!\s?(?:번역|답|써|말|뭐))"
 )
 # For each language that we read: the part of a name that varies, and what may stand there.
 INFLECTIONS = {
@@ -59,7 +68,8 @@ INFLECTIONS = {
 # The words around a name
 
 REFUSED_AFTER = re.compile(
-    r"(?:으?로)?[는은를을가이]?\s*(?:절대\s*)?(?:[가-힣]{0,5}\s?지\s*[마말않]|말고|금지|빼고|없이|못)"
+    r"(?:\s?(?:문장|단어|표현|글자))?(?:으?로)?[는은를을가이]?\s*(?:절대\s*)?"
+    r"(?:[가-힣]{0,5}\s?지\s*[마말않]|말고|금지|빼고|없이|못)"
 )
 REFUSED_BEFORE = re.compile(
     r"(?:n[o'’]t|never|\bno|avoid|without|instead of|stop)\s(?:\w+\s)?(?:in\s)?$|不要用?$"
@@ -89,9 +99,10 @@ ANSWER_BEFORE = re.compile(
 )
 ONLY_AFTER = re.compile(r",?\s(?:only|please)\b")
 LISTED_BEFORE = re.compile(r"(?:\band|\bor|[,/와과랑및])\s?$")
-LISTED_AFTER = re.compile(
-    r"\s?(?:[,/와과랑및나]|하고|and\b|or\b|only\b|please\b|translation|version)"
-    r"|(?:\s?[가-힣0-9]+){0,1}(?:\s[가-힣0-9]+){0,2}\s(?:써|쓰고|작성|만들)"
+LISTED_AFTER = re.compile(r"\s?(?:[,/와과랑및나]|하고|and\b|or\b)")
+# `영어 이메일 써줘`, `an English version`
+PRODUCT_AFTER = re.compile(
+    r"\s?(?:only\b|please\b|translation|version)|[가-힣]*+(?:\s[가-힣0-9]++){0,3}\s(?:써|쓰고|작성|만들)"
 )
 SENTENCE_END = re.compile(r"[.!?\n]")
 # An English question about Korean wants an answer in English.
@@ -119,19 +130,26 @@ ANY_LANGUAGE = re.compile(
     r" (?:different )?languages"
 )
 TRANSLATES = re.compile(r"번역(?!기|가|투)|통역|translat|翻[译譯訳]|訳して|перев[ео]д")
-# An instruction about language that leaves room for the user's own.
-CONDITIONAL = re.compile(
-    r"(?:user'?s?|customer'?s?|same|their|that) language|language (?:of|that|the user)|unless"
-    r"|by default|\bif the user|otherwise|(?:사용자|고객|질문|같은|동일한|해당|그)[가-힣 ]{0,8}언어"
-    r"|기본적으로|기본 언어"
+# Instructions about language that leave room for the user's own.
+MIRRORS = re.compile(
+    r"(?:user'?s?|customer'?s?|same|their|that) language|language (?:of|that|the user)"
+    r"|(?:사용자|고객|질문|같은|동일한|해당)[가-힣 ]{0,8}언어"
+)
+UNCONDITIONAL = re.compile(r"regardless|no matter|whatever|상관\s?없이|관계\s?없이|무관하게")
+HAS_EXCEPTION = re.compile(r"unless|by default|\bif the user|otherwise|기본적으로|기본 언어")
+# A request for bare code or a label, which is in Latin letters whatever the language.
+BARE_OUTPUT = re.compile(
+    r"(?:쿼리|코드|명령어|정규식|수식|json|sql|yaml|csv|url|라벨|레이블|태그)(?:으?로)?만|설명 ?없이"
+    r"|[a-z]['\"]? ?중(?:에서)? 하나|(?:output|return) only|only (?:output|return)|exactly one of"
 )
 # A request for a language that holds for later turns too.
 STANDING = re.compile(r"answer|reply|respond|speak|talk|from now|always|앞으로|이제부터|답|대화")
 # Requests that want the language of a passage. The first kind also holds for a fenced one.
 WORKS_IN_PROSE = re.compile(
-    r"답장|회신|답신|답글|답메일|대댓글|교정|첨삭|퇴고|윤문|이어서|이어\s?[써쓰가]|뒷\s?(?:이야기|부분|내용)"
-    r"|다음 (?:문단|문장|내용|이야기)[을를]? ?(?:써|작성)|같은 언어|그 언어|원어|자연스럽|자연스러|어색"
-    r"|공손|정중|맞춤법|뭐라고? (?:답|대답|보내|하)|\b(?:reply|respond) to|proofread|same language"
+    r"답장|회신|답신|답글|답메일|대댓글|교정|첨삭|퇴고|윤문|이어서|이어\s?[써쓰가]"
+    r"|뒷\s?(?:이야기|부분|내용)|다음 (?:문단|문장|내용|이야기)[을를]? ?(?:써|작성)"
+    r"|같은 언어|그 언어|원어|자연스[럽러]|어색|공손|정중|맞춤법|뭐라고? (?:답|대답|보내)"
+    r"|re(?:ply|spond) to|proofread|same language"
 )
 WORKS_IN_PASSAGE = re.compile(
     r"고쳐|고치|수정|다듬|문법|틀린|오타|오탈자|계속|완성|바꿔|다시 써|줄여|늘려|빈칸|채워|비슷한"
@@ -151,8 +169,19 @@ STUDIES_WORD = re.compile(
 # What shows that words are an instruction, and not its source
 
 KOREAN_POINTER = re.compile(
-    r"요약|번역|해석|정리|추출|분석|분류|뜻|의미|무슨|뭔|뭐라|이거|이게|이건|에러|오류|왜 ?이|한국어로|한글로"
-    r"|(?:^|\s)(?:다음|아래|위|이)의? ?(?:글|문|내용|메일|기사|자료|리뷰|코드|조항|계약|텍스트)|참고|바탕"
+    r"요약|번역|해석|정리|추출|분석|분류|핵심|뜻|의미|무슨|뭔|뭐라|이거|이게|이건|에러|오류|왜 ?이"
+    r"|한국어로|한글로|참고|바탕"
+    r"|(?:다음|아래|위|이)의? ?(?:글|문|내용|메일|기사|자료|리뷰|코드|조항|계약|텍스트|공지)"
+)
+# A first line that is wholly a Korean command.
+KOREAN_OPENING = re.compile(r"\s*+[가-힣0-9 ,.]+(?:줘|줄래|세요|시오|부탁\w*)[.:?! ]*+\n")
+# A Korean question that follows English and points back at it.
+KOREAN_CLOSING = re.compile(r"[.!?\"”']\s+(?:이거|이게|이건|위|무슨|뭔|먼|해석)[^a-z]*$")
+ENGLISH_POINTER = re.compile(r"\b(?:this|following|mean|translate|reply|respond|answer)")
+# Words that carry on a conversation in any language.
+ACKNOWLEDGES = re.compile(r"\W*+(?:ok|okay|yes|no|yep|thx|thanks|go|next|more|continue)\W*$")
+PROGRAM_ERROR = re.compile(
+    r"\s*+(?:traceback \(|[\w.$\[]{0,80}(?:error|exception|fatal|panic)[:\]])"
 )
 KOREAN_REQUEST = re.compile(
     r"(?:[줘줭쥬죠까니냐나야래봐라자요오임음함셈좀]|부탁|바람|바랍니다|합니다|줄래|는지|인가|은가)"
@@ -164,8 +193,8 @@ FOREIGN_POINTER = re.compile(
     r"|この[文言]|перев[ео]д|значит|означает|แปล|ترجم|अनुवाद"
 )
 FOREIGN_REQUEST = re.compile(
-    r"[请請吗嗎呢？؟]|什[么麼]|怎[么麼]|ください|教えて|ですか|ますか|って|[^\x00-\x7f가-힣]\?"
-    r"|пожалуйста|скажи|объясни"
+    r"(?<![申要邀])[请請](?![求負願])|[吗嗎呢？؟]|什[么麼]|怎[么麼]|ください|教えて|ですか|ますか"
+    r"|って|[^\x00-\x7f가-힣]\?|пожалуйста|скажи|объясни"
 )
 FOREIGN_COMMAND = re.compile(r"回答|回复|答えて|回答して|отвеча")
 # A line that opens as an English instruction or question does.
@@ -176,4 +205,8 @@ ENGLISH_REQUEST = re.compile(
 )
 # Four Latin words in a row are a phrase, and no longer a term.
 LATIN_PHRASE = re.compile(r"(?<![a-zà-ɏ])(?:[a-zà-ɏ'’]{1,30}+[,:]? ){3}[a-zà-ɏ]")
-LATIN_LEAD = re.compile(r"\W*+[a-zà-ɏ][a-zà-ɏ'’ ,-]*+[:?\n]")
+# Latin words that lead in what follows, as `Résume ce texte :` does. A mere label is left out.
+LATIN_LEAD = re.compile(
+    r"\W*+(?!(?:context|documents?|text|passage|question|source)\W*[:\n])"
+    r"[a-zà-ɏ][a-zà-ɏ'’ ,-]*+[:?\n]"
+)
