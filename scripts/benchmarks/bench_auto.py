@@ -14,7 +14,7 @@ from vllm_hangul_bias.policy.reading import prepare_reading, read_prompt
 QUESTION = "다음 주에 부산으로 2박 3일 여행을 가는데, 아이와 함께 갈 만한 곳을 추천해 주세요."
 USUAL: dict[str, Conversation] = {
     "A Korean question": (Turn("user", QUESTION),),
-    "With a system prompt": (
+    "With a repeated system prompt": (
         Turn("system", "You are a helpful assistant."),
         Turn("user", QUESTION),
     ),

@@ -21,7 +21,7 @@ TELLING |= {"ar": ("ب", 0), "ja": ("の", 1)}
 
 
 def test_every_language_has_a_sentence():
-    assert set(SENTENCES) == set(PRESETS) - {"off", "utf8", "ko-prefer", "ko-strict"}
+    assert set(SENTENCES) == set(PRESETS) - {"off", "utf8", "auto", "ko-prefer", "ko-strict"}
 
 
 @pytest.mark.parametrize("preset", SENTENCES)

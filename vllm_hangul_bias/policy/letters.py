@@ -65,8 +65,9 @@ _IS_IN_WORD = IS_LETTER | kind_mask(("",))
 
 def count_scripts(kinds: np.ndarray) -> dict[str, int]:
     """Return the number of letters of each script that occurs."""
-    counts = np.bincount(kinds, minlength=len(KINDS)) * IS_LETTER
-    return {KINDS[kind]: int(counts[kind]) for kind in counts.nonzero()[0]}
+    counts = np.bincount(kinds)
+    present = counts.nonzero()[0].tolist()
+    return {KINDS[kind]: counts.item(kind) for kind in present if IS_LETTER[kind]}
 
 
 def find_runs(kinds: np.ndarray, is_foreign: np.ndarray) -> Runs:

@@ -165,9 +165,9 @@ def _choice(name: str, value: object) -> str:
     if "ko" in choices:
         tag = _LANGUAGE_TAG.fullmatch(choice)
         language, region = tag.groups() if tag else (choice, None)
-        if language in PRESETS and (region == language or region not in PRESETS):
+        if language in choices and (region == language or region not in PRESETS):
             return language
-        if language in PRESETS:
+        if language in choices:
             hint = f"For both languages, write '{language}, {region}'."
         elif meant := _MEANT.get(language):
             hint = f"Did you mean {meant!r}?"

@@ -9,10 +9,10 @@ from vllm_hangul_bias.categories import characters
 from vllm_hangul_bias.policy import letters, wording
 from vllm_hangul_bias.policy.auto import resolve_auto
 from vllm_hangul_bias.policy.conversation import Conversation, Turn
-from vllm_hangul_bias.policy.language_names import LANGUAGE_OF_SCRIPT, Use, find_mentions
+from vllm_hangul_bias.policy.language_names import LANGUAGE_OF_SCRIPT, LATIN, Use, find_mentions
 from vllm_hangul_bias.policy.latin_names import find_latin_names
 from vllm_hangul_bias.policy.policy import Policy
-from vllm_hangul_bias.policy.presets import PRESETS
+from vllm_hangul_bias.policy.presets import LATIN_PRESETS, PRESETS
 
 # The categories of policies that a kind of character may fall under, beside that of its own name.
 _CATEGORIES = {
@@ -70,11 +70,9 @@ def read_prompt(
         return reading._replace(source=source)
     if policy.quote == "always":
         return reading._replace(names=source, source=source)
-    return reading._replace(
-        names=_names(turns, is_foreign),
-        source=source,
-        source_in_json=not _wants_translation(policy, turns),
-    )
+    names = _names(turns, is_foreign)
+    is_withdrawn = names != source and _wants_translation(policy, turns)
+    return reading._replace(names=names, source=source, source_in_json=not is_withdrawn)
 
 
 def prepare_reading() -> None:
@@ -103,21 +101,20 @@ def _negative_kinds(weights: dict[str, float]) -> np.ndarray:
 
 
 def _names(turns: Conversation, is_foreign: np.ndarray) -> str:
-    texts, follows_answer = [], False
+    points = characters.code_points("".join(f"{turn.text}\n" for turn in turns))
+    kinds = letters.kinds_of(points)
+    is_other_letter = (letters.IS_LETTER & ~is_foreign).take(kinds)
+    start, follows_answer = 0, False
     for turn in turns:
-        if turn.role != "user" or _may_hold_names(turn.text, is_foreign, follows_answer):
-            texts.append(turn.text)
-        follows_answer = turn.role == "assistant"
-    points = characters.code_points("\n".join(texts))
-    return _distinct(points[letters.find_runs(letters.kinds_of(points), is_foreign).names])
-
-
-def _may_hold_names(text: str, is_foreign: np.ndarray, follows_answer: bool) -> bool:
-    """A message with only foreign letters, such as `你好`, is what the user says, not a name."""
-    if follows_answer and len(text) <= _LONGEST_BARE_NAME:
-        return True
-    kinds = letters.kinds_of(characters.code_points(text))
-    return bool((letters.IS_LETTER & ~is_foreign).take(kinds).any())
+        span = slice(start, start + len(turn.text))
+        may_stand_alone = turn.role != "user" or (
+            follows_answer and len(turn.text) <= _LONGEST_BARE_NAME
+        )
+        if not may_stand_alone and not is_other_letter[span].any():
+            # A message with only foreign letters, such as `你好`, is what the user says.
+            kinds[span] = letters.KIND["cell_edge"]
+        start, follows_answer = span.stop + 1, turn.role == "assistant"
+    return _distinct(points[letters.find_runs(kinds, is_foreign).names])
 
 
 def _wants_translation(policy: Policy, turns: Conversation) -> bool:
@@ -126,9 +123,17 @@ def _wants_translation(policy: Policy, turns: Conversation) -> bool:
     instruction = letters.ends_of(text)
     allowed = [name for name, weight in policy.weights.items() if weight >= 0]
     own = {LANGUAGE_OF_SCRIPT.get(name, name) for name in allowed}.union(policy.presets)
+    if LATIN_PRESETS.isdisjoint(policy.presets):
+        own.discard(LATIN)
     is_asked = any(use is Use.ASKS and name in own for name, use in find_mentions(instruction))
     return is_asked and not wording.WANTS_ORIGINAL.search(instruction.lower())
 
 
 def _distinct(points: np.ndarray) -> str:
-    return characters.text_of(np.unique(points)) if len(points) else ""
+    if not len(points):
+        return ""
+    # Sorting is many times quicker than `np.unique`, and lets other threads run.
+    points = np.sort(points)
+    return characters.text_of(points[:1]) + characters.text_of(
+        points[1:][points[1:] != points[:-1]]
+    )

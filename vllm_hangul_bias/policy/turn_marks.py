@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterable, Sequence
 from itertools import takewhile
 from typing import Any, NamedTuple
 
+import regex
+
 from vllm_hangul_bias.policy.conversation import Conversation, Role, Turn
 from vllm_hangul_bias.tokenizer.vocabulary import Vocabulary
 
@@ -19,13 +21,14 @@ _CALL_ID = "zqprobeid"
 _PROBE_TEXT = re.compile("zqprobe(?:id|[a-g])")
 
 _TAG = r"<[^<>\s]{1,64}>|\[[^\[\]\s]{1,64}\]"
-_TAGS = re.compile(_TAG)
+# Unlike `re`, `regex` lets other threads run while it searches a long prompt.
+_TAGS = regex.compile(_TAG)
 _ATOMS = re.compile(rf"{_TAG}|\w+|.", re.S)
 _THOUGHT = re.compile(r"<.*(?:think|thought|reason)|\[.*THINK")
 _MEDIA = re.compile(r"image|img|audio|video|vision|media|speech", re.I)
 _DATE = re.compile("|".join([r"\d+", *calendar.month_name[1:], *calendar.month_abbr[1:]]))
-# A template's own words stand at the ends of a turn.
-_END_LINES = 64
+# A template's own words stand within this many lines of the system turn's start.
+_OWN_LINES = 128
 
 _FUNCTION = {"name": _EXTRA, "description": _EXTRA}
 _EXTRAS: dict[str, list[Message]] = {
@@ -104,16 +107,16 @@ class TurnMarks:
     def _turn(self, role: Role, text: str) -> Turn:
         tags: set[str] = set()
 
-        def drop_control(tag: re.Match[str]) -> str:
+        def drop_control(tag: regex.Match[str]) -> str:
             tags.add(tag[0])
             return "\n" if tag[0] in self._controls else tag[0]
 
-        lines = _TAGS.sub(drop_control, text).strip().split("\n")
-        for index in {*range(len(lines))[:_END_LINES], *range(len(lines))[-_END_LINES:]}:
-            if self._own_lines and _undated(lines[index]) in self._own_lines:
-                lines[index] = ""
+        text = _TAGS.sub(drop_control, text).strip().removesuffix(self._closer)
+        if role == "system":
+            lines = text.split("\n", _OWN_LINES)
+            text = "\n".join(line for line in lines if _undated(line) not in self._own_lines)
         has_media = role != "assistant" and any(map(_MEDIA.search, tags & self._controls))
-        return Turn(role, "\n".join(lines).strip(), has_media)
+        return Turn(role, text.strip(), has_media)
 
     def _learn_marks(self, render: Render) -> None:
         chat = render(_messages(user=_FIRST, assistant=_ANSWER) + _messages(user=_LAST))
@@ -168,7 +171,7 @@ class TurnMarks:
                     self._learn_block(part.removeprefix(_common(part, plain_part)), is_last)
             parts += extended
         lines = [self._turn("system", part).text for part, _ in parts if _EXTRA not in part]
-        self._own_lines = set(map(_undated, "\n".join(lines).split("\n")))
+        self._own_lines = set(map(_undated, "\n".join(lines).split("\n"))) - {""}
 
     def _own_parts(self, probe: str) -> list[tuple[str, bool]]:
         """Return the texts between marks and messages, and whether each ends its turn."""

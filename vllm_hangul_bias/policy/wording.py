@@ -162,8 +162,8 @@ WANTS_ORIGINAL = re.compile(
 )
 # A question about a foreign word, whose answer needs more of its language than the word itself.
 STUDIES_WORD = re.compile(
-    r"발음|읽[어는니나으을]|독음|훈독|음독|차이|문법|예문|활용|반대말|반의어|유의어|동의어|어원|부수|획"
-    r"|표현|단어|뉘앙스|과거형|존댓말|경어"
+    r"발음|읽[어는니나으을]|독음|훈독|음독|차이|문법|예문|활용|반대말|반의어|유의어|동의어|어원|부수"
+    r"|획순|획수|표현|단어|뉘앙스|과거형|존댓말|경어"
 )
 
 # What shows that words are an instruction, and not its source
@@ -174,7 +174,7 @@ KOREAN_POINTER = re.compile(
     r"|(?:다음|아래|위|이)의? ?(?:글|문|내용|메일|기사|자료|리뷰|코드|조항|계약|텍스트|공지)"
 )
 # A first line that is wholly a Korean command.
-KOREAN_OPENING = re.compile(r"\s*+[가-힣0-9 ,.]+(?:줘|줄래|세요|시오|부탁\w*)[.:?! ]*+\n")
+KOREAN_OPENING = re.compile(r"\s*+[가-힣0-9 ,.]{1,120}(?:줘|줄래|세요|시오|부탁\w*)[.:?! ]*+\n")
 # A Korean question that follows English and points back at it.
 KOREAN_CLOSING = re.compile(r"[.!?\"”']\s+(?:이거|이게|이건|위|무슨|뭔|먼|해석)[^a-z]*$")
 ENGLISH_POINTER = re.compile(r"\b(?:this|following|mean|translate|reply|respond|answer)")
