@@ -223,14 +223,17 @@ def bias_kernel(
     palette_ptr = _as(request_ptr + L.palette, tl.float32) + group * PALETTE
     first_block = tl.program_id(1) * L.blocks // tl.num_programs(1)
     last_block = (tl.program_id(1) + 1) * L.blocks // tl.num_programs(1)
-    in_block = tl.arange(0, L.block // 4)[:, None] * 4 + tl.arange(0, 4)[None, :]
+    in_quad = tl.arange(0, 4)[None, :]
     block = first_block
     while block < last_block:
-        quads = block * L.block + in_block
+        firsts = block * L.block + tl.arange(0, L.block // 4)[:, None] * 4
+        quads = firsts + in_quad
         profiles = tl.load(profile_ptr + quads).to(tl.int32)
         quad_bias = tl.load(bias_ptr + profiles)
         if code_bits > 0:
-            codes = _field(request_ptr + L.codes, quads, code_bits, quads >= 0)
+            # The codes of four neighbours lie in one word.
+            word = tl.load(request_ptr + L.codes + ((firsts * code_bits) >> 5))
+            codes = (word >> ((quads * code_bits) & 31)) & ((1 << code_bits) - 1)
             quad_bias = tl.load(palette_ptr + codes, mask=codes > 0, other=quad_bias)
         quad_bias = tl.where(is_bound, BROKEN, quad_bias)
         quad_bias = tl.where((profiles >= first_listed) & (profiles < last_listed), 0.0, quad_bias)

@@ -1,88 +1,129 @@
-"""Time what regions and quoting cost on the torch path: long answers, long prompts, and agents.
+"""Time whole answers on the torch path, with other prompts in every row and every round.
 
-python scripts/benchmarks/bench_context.py TOKENIZER...
+    python scripts/benchmarks/bench_context.py TOKENIZER...
+
+The baseline writes the same tokens under plain `ko`, with nothing exempt.
 """
 
 import argparse
-import copy
+import array
+import gc
 import itertools
-from dataclasses import replace
+import statistics
+import time
+from collections.abc import Iterator
+from typing import NamedTuple
 
+import numpy as np
 import timing
 import torch
 import workload
-from workload import HAN, LONG_ANSWER, LONG_PROMPT
+from workload import HAN, KO, LONG_ANSWER, LONG_PROMPT, PROMPT, Request
 
 from vllm_hangul_bias.automaton.compiler import Rules
-from vllm_hangul_bias.categories.masks import build_masks
-from vllm_hangul_bias.policy.policy import Policy
-from vllm_hangul_bias.tokenizer import load_vocabulary
-from vllm_hangul_bias_kernels.bias_torch import TorchSlots
+from vllm_hangul_bias.automaton.matcher import Matcher
+from vllm_hangul_bias.automaton.prompts import ReadIds
+from vllm_hangul_bias.policy.policy import Reading
+from vllm_hangul_bias_kernels.slots_torch import TorchSlots
 
-ROWS, STEPS = 16, 40
-
-
-class Answers:
-    """Requests that have written `written` tokens of a text."""
-
-    def __init__(self, rules: Rules, text: str, policy: Policy, written: int = 32) -> None:
-        start = workload.PROMPT + written
-        tokens = workload.spell(rules.masks.vocabulary, text)
-        history = workload.histories(tokens, ROWS, start + STEPS * (timing.ROUNDS + 1))
-        self._batches = iter(workload.batches(history, start, STEPS * (timing.ROUNDS + 1)))
-        self._slots = TorchSlots(rules.tables, history)
-        self._logits = torch.zeros(ROWS, rules.tables.vocab_size)
-        workload.admit_all(self._slots, rules, [policy] * ROWS)
-
-    def __call__(self, _step: int) -> None:
-        self._slots.apply(self._logits, next(self._batches))
+STEPS = 256
+CASES = ("quoting", "allow", "auto", "JSON", "JSON in escapes", "mixed")
+CPU = torch.device("cpu")
+SEEDS = itertools.count()
 
 
-def without_regions(rules: Rules) -> Rules:
-    """The same back end with one region, the answer: only whole characters need a state."""
-    plain, tables = copy.copy(rules), rules.tables
-    plain.tables = replace(
-        tables, transitions=tables.transitions[:1] * 0, region_modes=tables.region_modes[:1] * 0
-    )
-    return plain
+class Timed(NamedTuple):
+    admission: float
+    steps: np.ndarray
 
 
-def steps(name: str, rules: Rules) -> dict[str, object]:
-    ko = Policy("ko")
-    logits = torch.zeros(ROWS, rules.tables.vocab_size)
-    bias = torch.from_numpy(workload.first_bias(rules, ko))
+class Server:
+    """One back end, which serves one batch after another."""
+
+    def __init__(self, rules: Rules, rows: int) -> None:
+        self._rules, self._history = rules, torch.zeros(rows, PROMPT + STEPS, dtype=torch.int32)
+        self._slots = TorchSlots(rules.tables, self._history, CPU)
+
+    def generate(self, given: list[Request], logits: torch.Tensor) -> Timed:
+        self._history[:] = workload.histories(self._rules, [r.answer for r in given], STEPS)
+        batches = workload.batches(self._history, PROMPT, STEPS, CPU)
+        clock = [time.perf_counter()]
+        workload.admit_all(self._slots, self._rules, given)
+        for batch in batches:
+            clock.append(time.perf_counter())
+            self._slots.apply(logits, batch)
+        microseconds = np.diff([*clock, time.perf_counter()]) * 1e6
+        return Timed(microseconds[0], microseconds[1:])
+
+
+def generations(name: str, rules: Rules) -> Iterator[dict[str, object]]:
+    # The baseline has tables of its own, so that neither side warms the other's caches.
+    plain_rules = Rules(rules.masks)
+    gc.freeze()
+    for case, rows in itertools.product(CASES, (16, 64)):
+        ours, plain = Server(rules, rows), Server(plain_rules, rows)
+        logits, rounds = torch.zeros(rows, rules.tables.vocab_size), []
+        for _ in range(timing.ROUNDS + 1):
+            given = workload.requests(case, rows, next(SEEDS))
+            as_plain = [Request(Reading(KO), request.answer) for request in given]
+            rounds.append((ours.generate(given, logits), plain.generate(as_plain, logits)))
+        (first, _), *warm = rounds
+        figures = [
+            {
+                "Median step": np.median(own.steps),
+                "Worst / median": own.steps.max() / np.median(own.steps),
+                "Steps / ko's": own.steps.sum() / other.steps.sum(),
+                "With admission": (own.admission + own.steps.sum())
+                / (other.admission + other.steps.sum()),
+                "Admitting one": own.admission / rows,
+            }
+            for own, other in warm
+        ]
+        medians = {key: statistics.median(f[key] for f in figures) for key in figures[0]}
+        cold = {"First batch: worst step": first.steps.max()}
+        yield {"Vocabulary": name, "Requests": case, "Rows": rows} | medians | cold
+
+
+def long_requests(name: str, rules: Rules) -> Iterator[dict[str, object]]:
+    answer = np.resize(rules.text.spell(workload.KOREAN.encode()), LONG_ANSWER).tolist()
+    passages = "。 ".join(HAN[at : at + 40] for at in range(0, len(HAN), 40))
+    prompts = {"Korean": workload.KOREAN, "All of Han": f"{passages} 요약해 줘"}
+    for title, text in prompts.items():
+        yield {"Vocabulary": name, "Prompt": title} | _long_request(rules, text, answer)
+
+
+def _long_request(rules: Rules, text: str, answer: list[int]) -> dict[str, float]:
+    ids = np.resize(rules.text.spell(text.encode()), LONG_PROMPT).tolist()
+    read = rules.prompts.read(KO, ids)
+
+    def admit(ids: list[int]) -> None:
+        # A new character each time, so that the exemptions are never in a cache.
+        source = read.reading.source and read.reading.source + chr(0x3400 + next(SEEDS))
+        fresh = ReadIds(read.reading._replace(source=source), read.answer_start)
+        Matcher.for_read_ids(rules, fresh, ids)
+
+    resumed = ids + answer
     contenders: dict[str, timing.Step] = {
-        "Dense add, no state": lambda _: logits.add_(bias),
-        "ko, no regions": Answers(
-            without_regions(rules), workload.KOREAN, Policy("ko", quote="never")
-        ),
-        "ko, after 32 tokens": Answers(rules, workload.KOREAN, ko),
-        "ko, after 32k": Answers(rules, workload.KOREAN, ko, LONG_ANSWER),
-        "ko, quoting in fences": Answers(rules, workload.AGENT, ko),
-        "ko, gloss, allow": Answers(rules, workload.KOREAN, Policy("ko", allow="契約", gloss=True)),
+        "The frontend reads it": lambda _: rules.prompts.read(KO, ids),
+        "The worker admits it": lambda _: admit(ids),
+        f"The same, resumed after {LONG_ANSWER:,}": lambda _: admit(resumed),
+        "vLLM copies its ids": lambda _: array.array("i").fromlist(ids),
     }
-    return {"Vocabulary": name, **timing.race(contenders, STEPS)}
-
-
-def long_prompt(name: str, rules: Rules) -> dict[str, object]:
-    def admission(text: str) -> timing.Step:
-        history = workload.histories(workload.spell(rules.masks.vocabulary, text), 1, LONG_PROMPT)
-        slots = TorchSlots(rules.tables, history)
-        return lambda _: workload.admit_all(slots, rules, [Policy("ko")], LONG_PROMPT)
-
-    times = timing.race({"Korean": admission(workload.KOREAN), "All of Han": admission(HAN)}, 1)
-    return {"Vocabulary": name} | {text: time / 1e3 for text, time in times.items()}
+    return {what: took / 1e3 for what, took in timing.race(contenders, 1).items()}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tokenizers", metavar="TOKENIZER", nargs="+", help="a hub name or folder")
-    models = parser.parse_args().tokenizers
-    cases = [(workload.label(m), Rules(build_masks(load_vocabulary(m)))) for m in models]
+    cases = [(workload.label(m), Rules.for_tokenizer(m)) for m in parser.parse_args().tokenizers]
+    for _, rules in cases:
+        rules.warm_up()
     timing.print_set_up("torch")
-    timing.print_table(f"A step of {ROWS} rows, in µs", itertools.starmap(steps, cases))
-    title = f"Reading a prompt of {LONG_PROMPT:,} tokens for `quote`, in ms"
-    timing.print_table(title, itertools.starmap(long_prompt, cases))
+    for title, table in (
+        (f"Answers of {STEPS} tokens, in µs", generations),
+        (f"A prompt of {LONG_PROMPT:,} tokens, in ms", long_requests),
+    ):
+        timing.print_table(title, (row for case in cases for row in table(*case)))
 
 
 if __name__ == "__main__":

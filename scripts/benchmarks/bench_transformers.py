@@ -49,6 +49,7 @@ def steps(model: str, device: torch.device) -> Iterator[dict[str, Any]]:
             "Rows": rows,
             **times,
             "Faster peer / ours": min(times[name] for name in PEERS) / times[OURS],
+            "Ours / add": times[OURS] / times["bare add"],
             "Ours / copy": times[OURS] / times[FLOOR],
         }
 
@@ -56,8 +57,10 @@ def steps(model: str, device: torch.device) -> Iterator[dict[str, Any]]:
 def race(processors: dict[str, Any], tokens: list[int], scores: torch.Tensor) -> dict[str, float]:
     """Each round is one `generate` call, whose prompt has been read."""
     count = max(256 // len(scores), 3)
-    history = workload.histories(tokens, len(scores), workload.PROMPT + count).to(scores.device)
-    prompt, *texts = (history[:, : workload.PROMPT + n].long() for n in range(count + 1))
+    # Each row starts at another place in the text.
+    positions = np.arange(len(scores))[:, None] * 37 + np.arange(workload.PROMPT + count)
+    history = torch.tensor(tokens, device=scores.device)[positions % len(tokens)]
+    prompt, *texts = (history[:, : workload.PROMPT + n].clone() for n in range(count + 1))
     return timing.race(
         {
             name: lambda step, call=call: call(texts[step], scores)

@@ -10,7 +10,6 @@ import argparse
 import itertools
 import os
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 os.environ.update(VLLM_TARGET_DEVICE="cpu", CUDA_VISIBLE_DEVICES="", TRITON_INTERPRET="0")
@@ -31,26 +30,33 @@ from vllm.v1.worker.gpu.sample.logit_bias import LogitBiasState
 from vllm.v1.worker.gpu.sample.logits_processor import LogitsProcRequestState
 from vllm.v1.worker.gpu.states import RequestState
 
-from vllm_hangul_bias.policy.policy import Policy
+from vllm_hangul_bias.automaton.prompts import ReadIds
+from vllm_hangul_bias.policy.policy import Reading
+from vllm_hangul_bias.vllm import processor
 from vllm_hangul_bias.vllm.processor import HangulBiasProcessor
+from vllm_hangul_bias.vllm.requests import with_reading
 from vllm_hangul_bias_kernels import dispatch
 
 # Only its config is read.
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 STEPS = 200
 KO_AS_A_GRAMMAR = r"[\p{Hangul}\p{Latin}\p{Greek}\p{Common}\p{Inherited}]*"
-SERIALS = itertools.count(1)
+SEEDS = itertools.count()
+CPU = torch.device("cpu")
+ADMITTED = ("ko", "auto", "quoting", "a policy each")
 OURS, THEIRS = "hangul_bias", "logit_bias"
 
 
-def params(policy: Policy | None) -> SamplingParams:
-    return SamplingParams(extra_args=policy and {"hangul_bias": str(policy)})
+def params(reading: Reading) -> SamplingParams:
+    """As the frontend hands a request to the worker."""
+    if reading.policy.is_off:
+        return SamplingParams()
+    read = ReadIds(reading, workload.PROMPT)
+    return SamplingParams(extra_args=with_reading(None, read, workload.PROMPT))
 
 
-def admit(processor: Any, requests: list[SamplingParams]) -> None:
-    for slot, request in enumerate(requests):
-        processor.add_request(slot, request)
-    processor.apply_staged_writes()
+def fresh(case: str, rows: int) -> list[SamplingParams]:
+    return [params(reading) for reading, _ in workload.requests(case, rows, next(SEEDS))]
 
 
 class Bench:
@@ -61,18 +67,26 @@ class Bench:
         self.tokenizer = AutoTokenizer.from_pretrained(tokenizer)
         self.width = len(self.tokenizer)
         config = EngineArgs(MODEL, tokenizer=tokenizer, max_model_len=512).create_engine_config()
-        states = RequestState(max(workload.ROWS), 512, 512, 0, self.width, torch.device("cpu"))
-        states.prompt_len.np[:] = workload.PROMPT
+        states = RequestState(max(workload.ROWS), 512, 512, 0, self.width, CPU)
+        states.prompt_len.np[:] = states.prefill_len.np[:] = workload.PROMPT
+        # Staging the ids is vLLM's own work, which it does with either processor.
+        states.all_token_ids.stage_write = lambda *_: None
         shared = LogitsProcRequestState.from_request_state(states)
-        self.history = states.all_token_ids.gpu
+        self.history = states.all_token_ids
+        self.prompt = self.tokenizer.encode(workload.KOREAN)[: workload.PROMPT]
         self.ours, self.theirs = HangulBiasProcessor(config, shared), LogitBiasState(config, shared)
         self.listed = SamplingParams(logit_bias=dict.fromkeys(range(1024), -100.0))
 
-    def step(self, mix: str, rows: int) -> dict[str, object]:
-        active = mix != "off"
-        admit(self.ours, [*map(params, workload.policies(mix, rows))])
-        admit(self.theirs, [self.listed if active else params(None)] * rows)
-        (context,) = workload.batches(self.history[:rows], 1, 1)
+    def admit(self, processor: Any, requests: list[SamplingParams]) -> None:
+        for slot, request in enumerate(requests):
+            self.history.stage_write(slot, 0, self.prompt)
+            processor.add_request(slot, request)
+        processor.apply_staged_writes()
+
+    def step(self, case: str, rows: int) -> dict[str, object]:
+        self.admit(self.ours, fresh(case, rows))
+        self.admit(self.theirs, [SamplingParams() if case == "off" else self.listed] * rows)
+        (context,) = workload.batches(self.history.gpu[:rows], 1, 1, CPU)
         logits = torch.empty(rows, self.width)
         launched = self.gpu.launches
         self.ours.apply(logits, context)
@@ -85,7 +99,7 @@ class Bench:
             STEPS,
         )
         ratio = times[THEIRS] / times[OURS]
-        return self._row(mix, rows) | {"Launches": launches, **times, "Times as fast": ratio}
+        return self._row(case, rows) | {"Launches": launches, **times, "Times as fast": ratio}
 
     def admissions(self) -> Iterator[dict[str, object]]:
         try:
@@ -93,32 +107,29 @@ class Bench:
         except ValueError:
             print(f"\n{self.name} is left out: llguidance cannot read it.")
             return
-        for mix, rows in itertools.product(workload.MIXES, workload.ROWS):
-            yield self._admission(mix, rows, tokenizer)
+        for case, rows in itertools.product(ADMITTED, (1, 64)):
+            yield self._admission(case, rows, tokenizer)
 
-    def _admission(self, mix: str, rows: int, tokenizer: Any) -> dict[str, object]:
-        given = workload.policies(mix, rows)
-        seen = [*map(params, given)]
-        unseen = [
-            [params(replace(p, entries=(("digit", next(SERIALS) / 1e5),))) for p in given]
-            for _ in range(timing.ROUNDS + 1)
-        ]
+    def _admission(self, case: str, rows: int, tokenizer: Any) -> dict[str, object]:
+        repeats = 64 // rows
+        waiting = [fresh(case, rows) for _ in range(repeats * (timing.ROUNDS + 1))]
         grammar = llguidance.LLMatcher.grammar_from_regex(KO_AS_A_GRAMMAR)
         times = timing.race(
             {
-                OURS: lambda _: admit(self.ours, seen),
-                THEIRS: lambda _: admit(self.theirs, [self.listed] * rows),
-                "llguidance": lambda _: [llguidance.LLMatcher(tokenizer, grammar) for _ in given],
+                OURS: lambda _: self.admit(self.ours, waiting.pop()),
+                THEIRS: lambda _: self.admit(self.theirs, [self.listed] * rows),
+                "llguidance": lambda _: [
+                    llguidance.LLMatcher(tokenizer, grammar) for _ in range(rows)
+                ],
             },
-            max(64 // rows, 1),
+            repeats,
         )
         ratio = min(times[THEIRS], times["llguidance"]) / times[OURS]
-        new = timing.race({"A new policy": lambda _: admit(self.ours, unseen.pop())}, 1)
-        each = {name: time / rows for name, time in (times | new).items()}
-        return self._row(mix, rows) | each | {"Times as fast": ratio}
+        each = {name: time / rows for name, time in times.items()}
+        return self._row(case, rows) | each | {"Times as fast": ratio}
 
-    def _row(self, mix: str, rows: int) -> dict[str, object]:
-        return {"Vocabulary": self.name, "Policies": mix, "Rows": rows}
+    def _row(self, case: str, rows: int) -> dict[str, object]:
+        return {"Vocabulary": self.name, "Requests": case, "Rows": rows}
 
 
 def main() -> None:
@@ -128,9 +139,11 @@ def main() -> None:
     gpu = AbsentGpu("sm_90")
     buffer_utils.UvaBuffer = UvaBuffer
     dispatch.runs_triton = lambda device: True
+    # Nothing runs on an absent GPU, so the kernel could not pass its check.
+    processor.check_kernel = lambda *_: None
     benches = [Bench(tokenizer, gpu) for tokenizer in args.tokenizers]
     timing.print_set_up("vllm", "torch", "triton", "llguidance")
-    cases = itertools.product(benches, (*workload.MIXES, "off"), workload.ROWS)
+    cases = itertools.product(benches, ("ko", "mixed", "off"), workload.ROWS)
     timing.print_table("A step, in µs", itertools.starmap(Bench.step, cases))
     admissions = itertools.chain.from_iterable(map(Bench.admissions, benches))
     timing.print_table("Admission, in µs a request", admissions)

@@ -1,4 +1,4 @@
-"""Compile the kernels for a GPU that need not be there, and report what their speed depends on.
+"""Compile the kernel for a GPU that need not be there, and report what its speed depends on.
 
 python scripts/benchmarks/inspect_kernel.py MASK_FILE [--target sm_90]
 """
@@ -8,6 +8,7 @@ import json
 import re
 import subprocess
 import tempfile
+from contextlib import suppress
 from types import SimpleNamespace
 from typing import Any
 
@@ -18,22 +19,28 @@ from absent_gpu import TARGETS, AbsentGpu
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from vllm_hangul_bias.automaton.compiler import Rules
+from vllm_hangul_bias.automaton.self_check import KernelMismatch, check_kernel
 from vllm_hangul_bias.categories.mask_file import load_masks
-from vllm_hangul_bias.policy.policy import Policy
-from vllm_hangul_bias_kernels.bias_triton import begin_kernel, bias_kernel, quote_kernel
+from vllm_hangul_bias.policy.policy import Policy, Reading
+from vllm_hangul_bias_kernels.bias_triton import bias_kernel
+from vllm_hangul_bias_kernels.layout import pack_tables
 from vllm_hangul_bias_kernels.slots_triton import TritonSlots
 
 REQUESTS, POSITIONS = 128, 4096
+CPU = torch.device("cpu")
 
 
 def launch_as_vllm_would(rules: Rules) -> None:
-    """Batches of several sizes, and slices of them at odd offsets, as under speculation."""
+    """The start-up check, then batches of several sizes, and slices of them at odd offsets."""
     history = torch.zeros(REQUESTS, POSITIONS, dtype=torch.int32)
-    slots = TritonSlots(rules.tables, history)
-    (batch,) = workload.batches(history, 1, 1)
+    slots = TritonSlots(rules.tables, history, CPU)
+    # Nothing runs on an absent GPU, so the check fails, but only after its first launch.
+    with suppress(KernelMismatch):
+        check_kernel(rules, slots, history, CPU)
+    (batch,) = workload.batches(history, 1, 1, CPU)
     logits = torch.zeros(len(history), rules.tables.vocab_size)
-    for first, rows, prompt in ((0, 1, 1), (1, 16, POSITIONS), (3, 33, 17)):
-        workload.admit_all(slots, rules, workload.policies(workload.MIXES[1], rows), prompt)
+    for first, rows in ((0, 1), (1, 16), (3, 33)):
+        workload.admit_all(slots, rules, workload.requests("mixed", rows))
         columns = {name: column[first : first + rows] for name, column in vars(batch).items()}
         slots.apply(logits[:rows], SimpleNamespace(**columns))
 
@@ -54,17 +61,19 @@ class Operations(TorchDispatchMode):
 def host_work(rules: Rules, gpu: AbsentGpu) -> dict[str, int]:
     """What the host does for a batch of requests that share a policy."""
     history = torch.zeros(REQUESTS, POSITIONS, dtype=torch.int32)
-    slots = TritonSlots(rules.tables, history)
-    (batch,) = workload.batches(history, 1, 1)
+    slots = TritonSlots(rules.tables, history, CPU)
+    (batch,) = workload.batches(history, 1, 1, CPU)
     logits = torch.empty(REQUESTS, rules.tables.vocab_size)
     with Operations() as admission:
-        workload.admit_all(slots, rules, workload.policies("ko", REQUESTS))
+        workload.admit_all(slots, rules, workload.requests("ko", REQUESTS))
     launched = gpu.launches
     with Operations() as step:
         slots.apply(logits, batch)
     uploads = [size for name, size in admission.sizes if name.startswith("copy_")]
     return {
         f"bytes uploaded for {REQUESTS} requests": sum(uploads),
+        "bytes of tables": pack_tables(rules.tables, slots.layout.block)[1].nbytes,
+        "bytes for each slot": 4 * (slots.layout.policy_words + slots.layout.request_words),
         "launches in a step": gpu.launches - launched,
         "torch operations in a step": len(step.sizes),
     }
@@ -90,7 +99,7 @@ def resources(assembly: dict[str, Any]) -> dict[str, int]:
 
 def traffic(rules: Rules, policy: Policy) -> dict[str, float]:
     """What a row moves between characters, as a share of a dense pass."""
-    changes = torch.from_numpy(workload.first_bias(rules, policy) != 0).float()[None]
+    changes = torch.from_numpy(workload.first_bias(rules, Reading(policy)) != 0).float()[None]
     return {
         f"{4 * logits}-byte pieces": round(torch.max_pool1d(changes, logits).mean().item(), 3)
         for logits in (4, 8)
@@ -108,8 +117,7 @@ def main() -> None:
     for target in args.target or TARGETS:
         gpu = AbsentGpu(target)
         launch_as_vllm_would(rules)
-        kernels = (bias_kernel, begin_kernel, quote_kernel)
-        variants = {kernel.__name__: len(gpu.variants(kernel)) for kernel in kernels}
+        variants = len(gpu.variants(bias_kernel))
         code = resources(gpu.variants(bias_kernel)[0].asm)
         report[target] = {"variants": variants, **code, **host_work(rules, gpu)}
     policies = (Policy("ko"), Policy(entries=(("hangul", 1.2),)), Policy("utf8"))

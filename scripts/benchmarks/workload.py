@@ -1,30 +1,113 @@
-"""Requests that write Korean, for the benchmarks. It needs no tokenizer and no Unicode library."""
+"""Requests for the benchmarks. It needs no tokenizer and no Unicode library."""
 
+import itertools
+import json
+import random
+from collections.abc import Callable
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from vllm_hangul_bias_kernels.walk import Walker
 
 from vllm_hangul_bias.automaton.compiler import Rules
-from vllm_hangul_bias.automaton.regions import Grammar
+from vllm_hangul_bias.automaton.matcher import Matcher
 from vllm_hangul_bias.categories.masks import Masks
-from vllm_hangul_bias.policy.policy import Policy
-from vllm_hangul_bias.tokenizer.vocabulary import Vocabulary
+from vllm_hangul_bias.policy.policy import Policy, Reading
+from vllm_hangul_bias.policy.presets import TUNED_DRIFT
 from vllm_hangul_bias.tools.analyze.sample import PAIRS
 from vllm_hangul_bias_kernels.slots import Slots
 
 ROWS = (1, 16, 64, 256)
-MIXES = ("ko", "all different")
 PROMPT, LONG_PROMPT, LONG_ANSWER = 64, 131_072, 32_768
-KOREAN = " ".join(korean for korean, _ in PAIRS)
-# Prose, then a fence that may quote the Han of the prompt.
-AGENT = "資料/見積書.xlsx 파일을 엽니다.\n```python\nopen('資料/見積書.xlsx')\n```\n"
+SENTENCES = [korean for korean, _ in PAIRS]
+KOREAN = " ".join(SENTENCES)
 HAN = "".join(map(chr, range(0x4E00, 0xA000)))
+KO = Policy("ko")
 _PRESETS = ("ko", "ko-prefer", "ko-strict", "utf8", "ja", "ru")
-_LONGEST_TOKEN = 32
+# The commoner half of Chinese: most of these are one token, and the rest are split into bytes.
+_COMMON_HAN = bytes(
+    byte for row in range(0xB0, 0xD7) for cell in range(0xA1, 0xFF) for byte in (row, cell)
+).decode("gb2312")
+_LATIN_NAMES = ("AWS", "Docker", "iPhone", "Kubernetes", "PostgreSQL", "PyTorch", "Redis")
+_NEW_WEIGHTS = itertools.count(1)
+
+
+class Request(NamedTuple):
+    reading: Reading
+    answer: str
+
+
+def _prose(rng: random.Random, sentences: int = 12) -> str:
+    return " ".join(rng.choices(SENTENCES, k=sentences))
+
+
+def _han(rng: random.Random, count: int) -> str:
+    return "".join(rng.sample(_COMMON_HAN, count))
+
+
+def _plain(rng: random.Random) -> Request:
+    return Request(Reading(KO), _prose(rng))
+
+
+def _own_policy(rng: random.Random) -> Request:
+    weight = ("hangul", 1 + next(_NEW_WEIGHTS) / 2**16)
+    return Request(Reading(Policy(rng.choice(_PRESETS), (weight,))), _prose(rng))
+
+
+def _quoting(rng: random.Random) -> Request:
+    """A name in prose and a file in a fence, both from a prompt that also holds a passage."""
+    name, file, passage = _han(rng, 4), _han(rng, 4), _han(rng, 60)
+    code = f"```python\nopen('{file}.xlsx')\n```\n"
+    answer = f"{_prose(rng, 1)} {name} 부장입니다.\n{code}{_prose(rng, 3)} {name}\n{_prose(rng, 8)}"
+    return Request(Reading(KO, names=name, source=name + file + passage), answer)
+
+
+def _allowing(rng: random.Random) -> Request:
+    allowed = _han(rng, 8)
+    answer = f"{_prose(rng, 1)} {allowed[:4]} {_prose(rng, 3)} {allowed[4:]} {_prose(rng, 8)}"
+    return Request(Reading(Policy("ko", allow=allowed)), answer)
+
+
+def _auto(rng: random.Random) -> Request:
+    """What `auto` makes of a Korean question with two Latin names."""
+    names = tuple(rng.sample(_LATIN_NAMES, 2))
+    reading = Reading(Policy("ko", own_drift=TUNED_DRIFT), latin_names=names)
+    return Request(reading, f"{names[0]} {_prose(rng)}")
+
+
+def _json(rng: random.Random, *, escaped: bool = False) -> Request:
+    name = _han(rng, 4)
+    fields = {"summary": _prose(rng, 1), "name": name, "notes": rng.choices(SENTENCES, k=10)}
+    return Request(Reading(KO, names=name, source=name), json.dumps(fields, ensure_ascii=escaped))
+
+
+def _mixed(rng: random.Random) -> Request:
+    return rng.choice([_plain, _plain, _quoting, _allowing, _auto, _json, _off])(rng)
+
+
+def _off(rng: random.Random) -> Request:
+    return Request(Reading(Policy("off")), _prose(rng))
+
+
+CASES: dict[str, Callable[[random.Random], Request]] = {
+    "ko": _plain,
+    "a policy each": _own_policy,
+    "quoting": _quoting,
+    "allow": _allowing,
+    "auto": _auto,
+    "JSON": _json,
+    "JSON in escapes": lambda rng: _json(rng, escaped=True),
+    "mixed": _mixed,
+    "off": _off,
+}
+
+
+def requests(case: str, rows: int, seed: int = 0) -> list[Request]:
+    """Each row has other characters and other sentences, and so has each seed."""
+    rng = random.Random(seed)
+    return [CASES[case](rng) for _ in range(rows)]
 
 
 def label(model: str) -> str:
@@ -36,54 +119,43 @@ def model_width(masks: Masks) -> int:
     return len(masks.vocabulary) + -len(masks.vocabulary) % 64
 
 
-def policies(mix: str, rows: int) -> list[Policy]:
-    """Return a policy for each row: `mix` names a preset, or "all different"."""
-    if mix != MIXES[1]:
-        return [Policy(mix)] * rows
-    return [
-        Policy(_PRESETS[row % len(_PRESETS)], (("hangul", 1 + row / 1024),)) for row in range(rows)
-    ]
+def histories(rules: Rules, answers: list[str], length: int) -> torch.Tensor:
+    """Return [rows, PROMPT + length] int32: a prompt, then each answer, repeated as needed."""
+    prompt = np.resize(rules.text.spell(SENTENCES[0].encode()), PROMPT)
+    rows = [np.resize(rules.text.spell(answer.encode()), length) for answer in answers]
+    return torch.from_numpy(np.array([np.append(prompt, row) for row in rows], dtype=np.int32))
 
 
-def spell(vocabulary: Vocabulary, text: str) -> list[int]:
-    """Cut a text into tokens, longest first. What no token starts is left out."""
-    ids = {t: i for i, t in enumerate(vocabulary.tokens) if i not in vocabulary.control_ids}
-    data, tokens = text.encode(), []
-    while data:
-        size = next((n for n in range(_LONGEST_TOKEN, 0, -1) if data[:n] in ids), 0)
-        tokens += [ids[data[:size]]] if size else []
-        data = data[size or 1 :]
-    return tokens
+def batches(
+    history: torch.Tensor, start: int, steps: int, device: torch.device, drafts: int = 0
+) -> list[Any]:
+    """Return what vLLM's `LogitsContext` holds in each step after the first `start` tokens.
 
-
-def histories(tokens: list[int], rows: int, length: int) -> torch.Tensor:
-    """Return [rows, length] int32. Each row starts at another place in the text."""
-    positions = np.arange(rows)[:, None] * 37 + np.arange(length)
-    return torch.from_numpy(np.array(tokens, dtype=np.int32)[positions % len(tokens)])
-
-
-def batches(history: torch.Tensor, start: int, steps: int) -> list[Any]:
-    """Return what vLLM's `LogitsContext` holds in each step after the first `start` tokens."""
-    slots = torch.arange(len(history), device=history.device)
+    All drafts are right, and so are accepted.
+    """
+    width = drafts + 1
+    slots = torch.arange(len(history), device=device).repeat_interleave(width)
+    offsets = torch.arange(width, device=device).repeat(len(history))
     return [
         SimpleNamespace(
             idx_mapping_np=np.arange(len(history)),
             expanded_idx_mapping=slots,
-            expanded_local_pos=torch.zeros_like(slots, dtype=torch.int32),
-            input_ids=history[:, position].contiguous(),
-            pos=torch.full_like(slots, position),
+            expanded_local_pos=offsets.int(),
+            input_ids=history[:, position : position + width].flatten().contiguous().to(device),
+            pos=offsets + position,
         )
-        for position in range(start - 1, start - 1 + steps)
+        for position in range(start - 1, start - 1 + steps * width, width)
     ]
 
 
-def admit_all(slots: Slots, rules: Rules, given: list[Policy], prompt: int = PROMPT) -> None:
-    for slot, policy in enumerate(given):
-        slots.admit(slot, None if policy.is_off else rules.compile(policy), Grammar.NONE, prompt)
+def admit_all(slots: Slots, rules: Rules, given: list[Request]) -> None:
+    for slot, (reading, _) in enumerate(given):
+        slots.admit(slot, None if reading.policy.is_off else Matcher(rules, reading), PROMPT)
     slots.flush()
 
 
-def first_bias(rules: Rules, policy: Policy) -> np.ndarray:
-    """Return [vocab] float32: the bias between characters, which is all that a peer can apply."""
-    walker, tables = Walker(rules.tables), rules.compile(policy)
-    return walker.bias(tables, walker.patch(tables, walker.begin(Grammar.NONE, [])))
+def first_bias(rules: Rules, reading: Reading) -> np.ndarray:
+    """Return [vocab] float32: the bias in mid-sentence, which is all that a peer can apply."""
+    matcher = Matcher(rules, reading)
+    matcher.accept(rules.text.spell("가 ".encode()))
+    return matcher.bias()

@@ -33,13 +33,20 @@ def test_kernels_compile(mask_file, target):
         "benchmarks/inspect_kernel.py", mask_file, "--target", target, TRITON_INTERPRET="0"
     )
     report = json.loads(output)[target]
-    assert report["variants"] == {"bias_kernel": 1, "begin_kernel": 1, "quote_kernel": 1}
+    assert report["variants"] == 1
     assert report["spilled"] == 0
     assert report["16-byte loads"] > 0
     assert report["16-byte stores"] > 0
     assert (report["launches in a step"], report["torch operations in a step"]) == (1, 0)
     # Less than a byte a token, for the whole batch.
     assert 0 < report["bytes uploaded for 128 requests"] < len(real_vocabulary("llama4"))
+
+
+def test_no_exemption_lengthens_the_longest_chain_much(mask_file):
+    chains = json.loads(run_script("benchmarks/count_chains.py", mask_file, "--rows", "512"))
+    plain = chains.pop("ko")["512"]
+    assert len(chains) == 3
+    assert all(plain <= chain["512"] <= 2 * plain for chain in chains.values())
 
 
 def test_gpu_command_runs_small_on_a_cpu(mask_file):
@@ -52,6 +59,7 @@ def test_gpu_command_runs_small_on_a_cpu(mask_file):
         "regex",
         "fontTools",
         "rich",
+        "babel",
         "huggingface_hub",
     ]
     code = (

@@ -56,7 +56,7 @@ def generate(tokenizer):
 def test_generate_writes_whole_characters_and_no_han(generate, tokenizer, options):
     assert HAN.search("".join(generate(PROMPTS, **options)))
     max_length = max(map(len, tokenizer(PROMPTS).input_ids)) + 10
-    processor = HangulBiasLogitsProcessor(tokenizer, "ko, hangul=3", max_length)
+    processor = HangulBiasLogitsProcessor(tokenizer, "ko, hangul=3, quote=code", max_length)
     text = "".join(generate(PROMPTS, processor, **options))
     assert re.search("[가-힣]", text)
     assert not re.search("[\u4e00-\u9fff\ufffd]", text)
