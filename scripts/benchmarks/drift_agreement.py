@@ -14,7 +14,7 @@ import fasttext
 
 from vllm_hangul_bias.policy.parser import parse_policy
 from vllm_hangul_bias.tools.evaluate.drift import LEAST_WORDS, DriftTest
-from vllm_hangul_bias.tools.readers.answers import read_answers
+from vllm_hangul_bias.tools.readers.records import read_records
 from vllm_hangul_bias.tools.readers.rows import Source
 
 # The benchmark's own settings (Marchisio et al. 2024, compute_metrics.py).
@@ -42,8 +42,8 @@ def main() -> None:
     identifier, drift = fasttext.load_model(str(model)), DriftTest(parse_policy("ko"))
     verdicts = Counter(
         (bool(drift.drifted_lines(text)), has_foreign_line(identifier, text))
-        for _, text, _ in read_answers(Source(args.answers, args.field))
-        if text is not None
+        for record in read_records(Source(args.answers, args.field))
+        if (text := record.text) is not None
     )
     print("| | fastText: a foreign line | fastText: none | No line of five words |")
     print("|---|---|---|---|")

@@ -74,7 +74,7 @@ def test_totals(check):
     texts = ["깨끗", "中 и 中", "깨\ufffd", "\ufffd\x00\ufffd", "", None]
     status, report = check("a.jsonl", jsonl(*({"answer": text} for text in texts)))
     assert found(report) == ["中", "и", "中", "\ufffd", "\ufffd", "\x00", "\ufffd"]
-    del report["findings"]
+    del report["findings"], report["read"]
     assert (status, report) == (
         1,
         {
@@ -93,9 +93,10 @@ def test_findings_show_line_script_and_inert_context(tmp_path, capsys):
     path = tmp_path / "a.txt"
     path.write_text("\n첫 줄\n스켈레тон 기반\x1b[2J\n끝", encoding="utf-8")
     main(["check", str(path)])
-    assert capsys.readouterr().out.splitlines()[:3] == [
+    assert capsys.readouterr().out.splitlines()[:4] == [
         f"{path}:3: cyrillic: 스켈레⟦тон⟧ 기반\\x1b[2J",
         f"{path}:3: unprintable: 스켈레тон 기반⟦\\x1b⟧[2J",
+        f"Read in {path}: 1 as plain text; prompt: none",
         "Texts: 1",
     ]
 
@@ -146,6 +147,7 @@ def batch_line(body):
 
 ROWS = [{"answer": text} for text in ANSWERS]
 HISTORY = {"role": "assistant", "content": "前"}
+ASKED = {"role": "user", "content": "그다음은?"}
 SAME_ANSWERS = {
     "jsonl": ("a.jsonl", jsonl(*ROWS)),
     "jsonl in any file": ("a.log", "\n" + jsonl(*ROWS)),
@@ -160,7 +162,7 @@ SAME_ANSWERS = {
     "n choices": ("a.json", json.dumps({"choices": [{"text": text} for text in ANSWERS]})),
     "responses": ("a.jsonl", jsonl(*map(responses_api, ANSWERS))),
     "batch": ("a.jsonl", jsonl(*(batch_line(completion(text)) for text in ANSWERS))),
-    "with history": ("a.jsonl", jsonl(*({"messages": [HISTORY], **row} for row in ROWS))),
+    "with history": ("a.jsonl", jsonl(*({"messages": [HISTORY, ASKED], **row} for row in ROWS))),
     "conversation": ("a.jsonl", jsonl({"messages": [HISTORY | {"content": a} for a in ANSWERS]})),
     "nested": ("a.jsonl", jsonl(*({"a": [0, row]} for row in ROWS)), "--field=a[-1].answer"),
     "every item": ("a.json", json.dumps({"a": ROWS}), "--field=a.*.answer"),
@@ -211,7 +213,7 @@ def test_a_long_cell(check):
     ("arguments", "message"),
     [
         (("a.csv", table().encode("cp949")), "--encoding"),
-        (("a.xlsx", b"PK"), "Save it as CSV"),
+        (("a.xls", b"PK"), "Save it as .xlsx or CSV"),
         (("a.txt", " \n"), "no text"),
         (("a.csv", ""), "no text"),
         (("a.csv", "id,answer\n1,\n"), "no text"),
@@ -222,14 +224,14 @@ def test_a_long_cell(check):
         (("a.csv", "id,answer\n1,가\n中"), "line 3: the header has 2 cells and this row has 1"),
         (("a.csv", 'answer,id\n가,"1\n中,2\n'), "line 2: a quote is not closed"),
         (("a.jsonl", '{"answer": "中"}\n{"answer": "가'), "line 2: not JSON"),
-        (("a.jsonl", '{"answer": "가"}\n' + "[" * 100_000), "line 2: not JSON"),
+        (("a.jsonl", '{"answer": "가"}\n' + "[" * 100_000), "line 2: a record is over the limit"),
         (("a.jsonl", '{"answer": "가"}{"answer": "中"}'), "Extra data"),
         (("a.json", '[\n{"answer": "가"},\n'), "cut off"),
         (("a.jsonl", jsonl({"a": "가"}, {"b": "中"}), "--field=a"), "line 2: no 'a' in"),
         (("a.jsonl", jsonl({"a": {"b": "中"}}), "--field=a"), "keys 'b', not text"),
         (("a.jsonl", jsonl({"reply": "中"})), "keys 'reply'"),
         (("a.jsonl", jsonl({"text": "가", "output": "中"})), "all fit"),
-        (("a.jsonl", jsonl({"choices": [{"delta": {}}]})), "chunk of a stream"),
+        (("a.jsonl", jsonl({"choices": [{"delta": {}}]})), "no text"),
         (("a.txt", "가", "--format=text", "--field=a"), "no fields"),
         (("a.txt", "가", "--policy=kor"), "Did you mean 'ko'"),
     ],

@@ -13,7 +13,7 @@ from vllm_hangul_bias.cli.number_options import at_least
 from vllm_hangul_bias.cli.source_options import add_source_options, source_of
 from vllm_hangul_bias.cli.terminal import printable
 from vllm_hangul_bias.policy.parser import parse_policy
-from vllm_hangul_bias.tools.check.files import Place, Totals, check_file
+from vllm_hangul_bias.tools.check.files import Place, Summary, Totals, check_file
 from vllm_hangul_bias.tools.check.text import Auditor
 from vllm_hangul_bias.tools.readers.text_files import STANDARD_INPUT
 
@@ -22,13 +22,17 @@ _SPOOL_BYTES = 1 << 20
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "files", nargs="*", metavar="FILE", help="plain text, JSON(L) or CSV; - is standard input"
+        "files",
+        nargs="*",
+        metavar="FILE",
+        help="plain text, JSON(L), CSV, Excel or Parquet; - is standard input",
     )
     parser.add_argument("--policy", default="ko", help="what counts as banned (default: ko)")
     add_source_options(parser, "answer")
     parser.add_argument(
-        "--prompt-field", metavar="NAME", help="where the prompt is, for the policy's `quote`"
+        "--prompt-field", metavar="NAME", help="where the prompt is (default: under a usual name)"
     )
+    parser.add_argument("--by", metavar="FIELD", help="also total by this field, such as model")
     parser.add_argument(
         "--max-findings",
         type=at_least(0),
@@ -42,40 +46,68 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     if not args.files and sys.stdin.isatty():
         raise ValueError("Name a file of answers, or pipe one in.")
-    auditor, totals = Auditor(parse_policy(args.policy)), Totals()
+    summary = Summary(args.by)
+    (_print_json if args.json else _print_text)(_places(args, summary), summary)
+    return 1 if summary.totals.with_banned or summary.totals.with_broken else 0
+
+
+def _places(args: argparse.Namespace, summary: Summary) -> Iterator[Place]:
+    """Yield the findings to list. When they run out, `summary` covers every file."""
+    auditor = Auditor(parse_policy(args.policy))
     places = (
         place
         for path in args.files or [STANDARD_INPUT]
-        for place in check_file(source_of(path, args), auditor, totals, args.prompt_field)
+        for place in check_file(source_of(path, args), auditor, summary, args.prompt_field)
     )
-    (_print_json if args.json else _print_text)(_first(places, args.max_findings), totals)
-    return 1 if totals.with_banned or totals.with_broken else 0
+    try:
+        yield from islice(places, args.max_findings)
+        deque(places, maxlen=0)
+    except MemoryError:
+        # A traceback would exit with 1, which means that there are findings.
+        raise ValueError("A record is too large for the memory that is free.") from None
+    if summary.groups.keys() == {None}:
+        raise ValueError(f"No record has a value for --by {args.by}.")
 
 
-def _first(places: Iterator[Place], count: int | None) -> Iterator[Place]:
-    yield from islice(places, count)
-    deque(places, maxlen=0)  # the totals need the rest read too
-
-
-def _print_text(places: Iterator[Place], totals: Totals) -> None:
+def _print_text(places: Iterator[Place], summary: Summary) -> None:
     for place in places:
-        context = f"{place.before}⟦{place.text}⟧{place.after}"
+        call = None if place.tool is None else f"tool call {place.tool}".strip()
+        labels = ", ".join(filter(None, [place.id and f"id {place.id}", call]))
+        context = f"{place.before}⟦{place.text}⟧{place.after}" + (f"  ({labels})" if labels else "")
         print(printable(f"{place.file}:{place.line}: {place.category}: {context}"))
+    for (file, field, prompt_field), count in summary.readings.items():
+        read = f"{count:,} from {field}" if field else f"{count:,} as plain text"
+        print(printable(f"Read in {file}: {read}; prompt: {prompt_field or 'none'}"))
+    totals = summary.totals
     print(f"Texts: {totals.texts:,}")
-    for kind, count in (("banned", totals.with_banned), ("broken", totals.with_broken)):
-        print(f"With a {kind} character: {count:,} ({count / totals.texts:.1%})")
+    print(f"With a banned character: {_share(totals.with_banned, totals)}")
+    print(f"With a broken character: {_share(totals.with_broken, totals)}")
     if counts := totals.texts_by_category.most_common():
         print("Texts by category:", ", ".join(f"{name} {count:,}" for name, count in counts))
     if totals.without_text:
-        print(f"Not counted, for having no text (failed, or a tool call): {totals.without_text:,}")
+        print(f"Not counted, for having no text or tool call: {totals.without_text:,}")
+    if summary.by:
+        print(printable(f"By {summary.by}:"))
+    for value, group in summary.groups.items():
+        banned, broken = _share(group.with_banned, group), _share(group.with_broken, group)
+        name = "(none)" if value is None else value
+        print(printable(f"  {name}: texts {group.texts:,}, banned {banned}, broken {broken}"))
 
 
-def _print_json(places: Iterator[Place], totals: Totals) -> None:
-    # Spooled, so that memory stays constant and bad input prints no half of an object.
+def _share(count: int, totals: Totals) -> str:
+    return f"{count:,} ({count / totals.texts:.1%})" if totals.texts else "0"
+
+
+def _print_json(places: Iterator[Place], summary: Summary) -> None:
+    # The findings wait in a file, so that memory stays constant and bad input prints nothing.
     with tempfile.SpooledTemporaryFile(_SPOOL_BYTES, "w+") as findings:
         for index, place in enumerate(places):
             findings.write(("," if index else "") + "\n" + json.dumps(place._asdict()))
         findings.seek(0)
-        sys.stdout.write(json.dumps(vars(totals)).removesuffix("}") + ', "findings": [')
+        read = [{**where._asdict(), "texts": count} for where, count in summary.readings.items()]
+        report = {**vars(summary.totals), "read": read}
+        if summary.by:
+            report["groups"] = [{"value": key, **vars(of)} for key, of in summary.groups.items()]
+        sys.stdout.write(json.dumps(report).removesuffix("}") + ', "findings": [')
         shutil.copyfileobj(findings, sys.stdout)
         print("]}")

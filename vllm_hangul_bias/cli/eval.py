@@ -25,9 +25,9 @@ from vllm_hangul_bias.tools.evaluate import page, plan, report
 from vllm_hangul_bias.tools.evaluate.comparison import Column, compare
 from vllm_hangul_bias.tools.evaluate.journal import Journal
 from vllm_hangul_bias.tools.evaluate.plan import Arm, Batch, Question
+from vllm_hangul_bias.tools.evaluate.prompts import read_prompts
 from vllm_hangul_bias.tools.evaluate.replies import Backend, Failure, Reply
 from vllm_hangul_bias.tools.evaluate.scoring import Judge
-from vllm_hangul_bias.tools.readers.prompts import read_prompts
 
 # Set by `eval` itself, so that each policy gets the same request.
 _OWN_KEYS = {"model", "messages", "seed", "temperature", "max_tokens", "stream", "n", "hangul_bias"}

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from support.toy import END, MARKERS, random_spec, random_text, toy
 from vllm_hangul_bias.hf import processor as hf
 from vllm_hangul_bias.policy.parser import parse_policy
-from vllm_hangul_bias.tools.check.files import Totals, check_file
+from vllm_hangul_bias.tools.check.files import Summary, check_file
 from vllm_hangul_bias.tools.check.text import Auditor
 from vllm_hangul_bias.tools.readers.rows import Source
 
@@ -59,7 +59,7 @@ def findings(seed, path, *, filtered):
     if not text(answer).strip():
         return []  # `check` refuses a file with no text
     path.write_text(json.dumps({"prompt": text(prompt), "answer": text(answer)}))
-    places = check_file(Source(str(path)), Auditor(parse_policy(spec)), Totals(), "prompt")
+    places = check_file(Source(str(path)), Auditor(parse_policy(spec)), Summary(), "prompt")
     return [(spec, text(prompt), text(answer), p) for p in places if p.category != "broken"]
 
 

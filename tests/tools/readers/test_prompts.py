@@ -3,7 +3,7 @@ import json
 import pytest
 
 from support.shared_data import data_file
-from vllm_hangul_bias.tools.readers.prompts import read_prompts
+from vllm_hangul_bias.tools.evaluate.prompts import read_prompts
 from vllm_hangul_bias.tools.readers.rows import Source
 
 MESSAGES = [{"role": "user", "content": "하나"}]

@@ -5,24 +5,39 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from vllm_hangul_bias.policy.conversation import Conversation
 from vllm_hangul_bias.tools.check.broken import BROKEN, find_faults
 from vllm_hangul_bias.tools.check.text import Auditor, Finding
-from vllm_hangul_bias.tools.readers.answers import read_answers
+from vllm_hangul_bias.tools.readers.records import Record, read_records
 from vllm_hangul_bias.tools.readers.rows import Document, Source
 
 CONTEXT = 20
+MOST_GROUPS = 10_000
 
 
 class Place(NamedTuple):
-    """A finding in a file. `text_line` counts within the answer, and `line` within the file."""
+    """A finding in a file. `text_line` counts within the answer, and `line` within the file.
+
+    `tool` names the call in whose arguments it stands, and is None in the answer's text.
+    """
 
     file: str
     line: int
+    id: str | None
+    tool: str | None
     text_line: int
     category: str
     before: str
     text: str
     after: str
+
+
+class Reading(NamedTuple):
+    """Where answers and their prompts were found. An empty `field` means the row itself."""
+
+    file: str
+    field: str
+    prompt_field: str
 
 
 @dataclass
@@ -33,30 +48,74 @@ class Totals:
     without_text: int = 0
     texts_by_category: Counter[str] = field(default_factory=Counter)
 
+    def add(self, categories: set[str] | None) -> None:
+        """Count an answer by the categories of its findings, or one with no text by None."""
+        if categories is None:
+            self.without_text += 1
+            return
+        self.texts += 1
+        if categories:
+            self.with_broken += BROKEN in categories
+            self.with_banned += categories != {BROKEN}
+            self.texts_by_category.update(sorted(categories))
+
+
+@dataclass
+class Summary:
+    """What a run has seen so far. `groups` holds the totals for each value of the field `by`."""
+
+    by: str | None = None
+    totals: Totals = field(default_factory=Totals)
+    groups: dict[str | None, Totals] = field(default_factory=dict)
+    # Plain tuples are counted, because making a Reading for each answer is slow.
+    _counts: Counter[tuple[str, str, str]] = field(default_factory=Counter)
+
+    @property
+    def readings(self) -> dict[Reading, int]:
+        return {Reading(*key): count for key, count in self._counts.items()}
+
+    def add(self, record: Record, categories: set[str] | None) -> None:
+        self.totals.add(categories)
+        if categories is not None:
+            self._counts[record.file, record.field, record.prompt_field] += 1
+        if self.by:
+            self.groups.setdefault(record.value(self.by), Totals()).add(categories)
+            if len(self.groups) > MOST_GROUPS:
+                raise ValueError(f"--by {self.by} is over the limit of {MOST_GROUPS:,} groups.")
+
 
 def check_file(
-    source: Source, auditor: Auditor, totals: Totals, prompt_field: str | None = None
+    source: Source, auditor: Auditor, summary: Summary, prompt_field: str | None = None
 ) -> Iterator[Place]:
-    """Yield each finding, and add each answer to `totals`."""
-    for line, text, prompt in read_answers(source, prompt_field):
-        if text is None:
-            totals.without_text += 1
+    """Yield each finding, and add each answer to `summary`."""
+    for record in read_records(source, prompt_field, columns=[summary.by] if summary.by else []):
+        if record.text is None and not record.tool_calls:
+            summary.add(record, None)
             continue
-        totals.texts += 1
-        if findings := find_faults(auditor, text, prompt):
-            categories = {finding.category for finding in findings}
-            totals.with_broken += BROKEN in categories
-            totals.with_banned += categories != {BROKEN}
-            totals.texts_by_category.update(sorted(categories))
-            yield from _places(source.name, line, text, findings)
+        categories: set[str] = set()
+        for tool, text in ((None, record.text or ""), *record.tool_calls):
+            if findings := _judge(auditor, text, record.conversation, tool is not None):
+                categories.update(finding.category for finding in findings)
+                yield from _places(record, tool, text, findings)
+        summary.add(record, categories)
 
 
-def _places(file: str, line: int, text: str, findings: list[Finding]) -> Iterator[Place]:
-    text_line, counted = 1, 0
+def _judge(
+    auditor: Auditor, text: str, conversation: Conversation, is_tool_call: bool
+) -> list[Finding]:
+    """Return the faults in an answer's text, or in the arguments of one of its tool calls."""
+    prompt = "\n".join([turn.text for turn in conversation]) if conversation else ""
+    return find_faults(auditor, text, prompt)
+
+
+def _places(
+    record: Record, tool: str | None, text: str, findings: list[Finding]
+) -> Iterator[Place]:
+    text_line, counted, name = 1, 0, record.id
     for start, found, category in findings:
         text_line, counted = text_line + text.count("\n", counted, start), start
         end = start + len(found)
         before = text[max(start - CONTEXT, 0) : start].rpartition("\n")[2]
         after = text[end : end + CONTEXT].partition("\n")[0]
-        file_line = text_line if isinstance(text, Document) else line
-        yield Place(file, file_line, text_line, category, before, found, after)
+        line = text_line if isinstance(text, Document) else record.line
+        yield Place(record.file, line, name, tool, text_line, category, before, found, after)

@@ -8,9 +8,9 @@ from vllm_hangul_bias.tools.check.text import Auditor
 from vllm_hangul_bias.tools.evaluate.intervals import Estimate, rate, share
 from vllm_hangul_bias.tools.evaluate.journal import Journal
 from vllm_hangul_bias.tools.evaluate.plan import Arm, Question
+from vllm_hangul_bias.tools.evaluate.prompts import prompt_text
 from vllm_hangul_bias.tools.evaluate.replies import Failure, Reply
 from vllm_hangul_bias.tools.evaluate.scoring import Judge, Verdict
-from vllm_hangul_bias.tools.readers.prompts import prompt_text
 
 SHARES = {
     "stray": "Stray script",

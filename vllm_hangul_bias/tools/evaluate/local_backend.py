@@ -7,8 +7,8 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from vllm_hangul_bias.tools.evaluate.plan import Arm, Batch
+from vllm_hangul_bias.tools.evaluate.prompts import Prompt, prompt_text
 from vllm_hangul_bias.tools.evaluate.replies import GREETING, Failure, Keep, Reply
-from vllm_hangul_bias.tools.readers.prompts import Prompt, prompt_text
 
 if TYPE_CHECKING:
     from vllm_hangul_bias.tools.local_model import LocalModel

@@ -7,9 +7,9 @@ from typing import Any
 from vllm_hangul_bias.tools.evaluate import report
 from vllm_hangul_bias.tools.evaluate.comparison import SHARES, Column
 from vllm_hangul_bias.tools.evaluate.plan import Question
+from vllm_hangul_bias.tools.evaluate.prompts import prompt_text
 from vllm_hangul_bias.tools.evaluate.scoring import Verdict
 from vllm_hangul_bias.tools.html_page import render_page
-from vllm_hangul_bias.tools.readers.prompts import prompt_text
 
 _PLOTTED = ("stray", "drift", "names_kept", "unchanged", "looping", "cut_off")
 

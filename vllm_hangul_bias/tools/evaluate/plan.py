@@ -10,7 +10,7 @@ from importlib import resources
 from vllm_hangul_bias.policy.parser import parse_policy
 from vllm_hangul_bias.policy.policy import OFF, Policy
 from vllm_hangul_bias.policy.presets import PRESETS
-from vllm_hangul_bias.tools.readers.prompts import Prompt, read_prompts
+from vllm_hangul_bias.tools.evaluate.prompts import Prompt, read_prompts
 from vllm_hangul_bias.tools.readers.rows import Source
 
 

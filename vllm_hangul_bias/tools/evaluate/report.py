@@ -8,7 +8,7 @@ from typing import Any
 from vllm_hangul_bias.tools.evaluate.comparison import MEASURES, SHARES, Column
 from vllm_hangul_bias.tools.evaluate.intervals import Estimate
 from vllm_hangul_bias.tools.evaluate.plan import Question
-from vllm_hangul_bias.tools.readers.prompts import prompt_text
+from vllm_hangul_bias.tools.evaluate.prompts import prompt_text
 
 # A spreadsheet runs a cell that starts with one of these.
 _FORMULA_STARTS = tuple("=+-@＝＋－＠")

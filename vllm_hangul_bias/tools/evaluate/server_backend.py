@@ -13,7 +13,7 @@ import openai
 
 from vllm_hangul_bias.tools.evaluate.plan import Arm, Batch, Question
 from vllm_hangul_bias.tools.evaluate.replies import GREETING, Failure, Keep, Reply
-from vllm_hangul_bias.tools.readers.openai_shapes import text_of
+from vllm_hangul_bias.tools.readers.messages import text_of
 
 # The plugin answers 400 to this, so a server that accepts it reads no policy.
 _INVALID_POLICY = "no_such_preset"

@@ -1,1 +1,5 @@
-"""Read saved answers and prompts from plain text, JSON and CSV files."""
+"""Read users' logs: `records.read_records` gives answers, and `requests.read_requests` prompts.
+
+A file becomes rows (`rows`, over `json_rows`, `streams` and `tables`), and a row becomes its
+answers (`answers`) and the conversation before them (`prompts`).
+"""

@@ -1,63 +1,237 @@
-"""Saved answers, one at a time."""
+"""Find the answers in one row, or say why it is not clear which they are."""
 
-from collections.abc import Iterator
+import re
 from typing import Any, NamedTuple
 
-from vllm_hangul_bias.tools.readers.fields import select, usual_field, usual_keys
-from vllm_hangul_bias.tools.readers.openai_shapes import is_conversation, response_contents, text_of
-from vllm_hangul_bias.tools.readers.rows import Source, read_rows
+from vllm_hangul_bias.policy.conversation import Conversation, Turn
+from vllm_hangul_bias.tools.readers.fields import describe, key_named, listed, select
+from vllm_hangul_bias.tools.readers.messages import (
+    ToolCall,
+    check_length,
+    content_of,
+    is_conversation,
+    is_message,
+    role_of,
+    tool_calls_of,
+    turns_of,
+    unpacked,
+)
+from vllm_hangul_bias.tools.readers.names import Meaning, keys_by_meaning
+from vllm_hangul_bias.tools.readers.streams import (
+    STREAM_START,
+    JoinedStream,
+    event_rows,
+    is_chunk,
+    joined,
+)
 
-ANSWER_FIELDS = frozenset(
-    ("answer", "completion", "response", "output", "generated_text", "text", "content")
-) | {"답변", "응답", "출력"}
+_CHOICE_KEYS = ("message", "finish_reason", "index", "logprobs")
+_HAS_LETTER = re.compile(r"[^\W\d_]")
+# A shorter text is more likely a label, such as a category or a person's name.
+_LEAST_SENTENCE = 12
 
 
-class SavedAnswer(NamedTuple):
-    line: int
-    text: str | None  # None for a failed request or a bare tool call
-    prompt: str
+class Answer(NamedTuple):
+    """`field` is the path that was read. `earlier` holds the turns before it in that field."""
+
+    field: str
+    text: str | None
+    tool_calls: tuple[ToolCall, ...] = ()
+    earlier: Conversation | None = None
 
 
-def read_answers(source: Source, prompt_field: str | None = None) -> Iterator[SavedAnswer]:
-    """Yield a file's answers. A file with no text at all is an error, since it is not clean."""
-    has_text = False
-    more_fields = [prompt_field] if prompt_field else []
-    for line, row in read_rows(source, ANSWER_FIELDS, plain="text", more_fields=more_fields):
+def answers_in(row: Any, field: str | None, prompt_field: str | None = None) -> list[Answer]:
+    """Return the answers under `field`, or else those in the one place that can hold them."""
+    if not isinstance(row, dict):
+        if field:
+            return _under(row, field)
+        if isinstance(row, str):
+            return [Answer("", row)]
+        if is_conversation(row):
+            return _read(row, "")
+        raise ValueError(f"the row is {describe(row)}. Name the text's place with --field.")
+    answers = _under(row, field) if field else _usual_answers(row, "", prompt_field)
+    if len(answers) == 1 and (keys := keys_by_meaning(tuple(row)).get(Meaning.TOOL_CALLS)):
+        return _with_calls_beside(answers[0], row, keys[0])
+    return answers
+
+
+def _under(row: Any, field: str) -> list[Answer]:
+    return [answer for value in select(row, field) for answer in _read(value, field)]
+
+
+def _with_calls_beside(answer: Answer, row: dict[str, Any], key: str) -> list[Answer]:
+    calls = tool_calls_of(row[key])
+    if calls and not answer.tool_calls and key_named(row, answer.field) is not None:
+        answer = answer._replace(field=f"{answer.field} + {key}", tool_calls=calls)
+    return [answer]
+
+
+def _usual_answers(row: dict[str, Any], path: str, prompt_field: str | None = None) -> list[Answer]:
+    if (answers := _api_answers(row, path)) is not None:
+        return answers
+    keys = keys_by_meaning(tuple(row))
+    names = keys.get(Meaning.ANSWER, []) + keys.get(Meaning.TEXT, [])
+    if prompt_field:
+        names = [name for name in names if name != key_named(row, prompt_field)]
+    found = {name: _read(row[name], _below(path, name)) for name in names}
+    if _is_choices(row.get("choices"), is_alone=not names):
+        field = "stream" if isinstance(row, JoinedStream) else _below(path, "choices")
+        found["choices"] = [_choice(choice, field) for choice in row["choices"]]
+    if is_message(row.get("message")) and role_of(row["message"]) == "assistant":
+        found["message"] = _read(row["message"], _below(path, "message"))
+    for name in keys.get(Meaning.TURNS, []):
+        turns = unpacked(row[name])
+        # Turns that end with a question are only the prompt of an answer that stands elsewhere.
+        if is_conversation(turns) and (role_of(turns[-1]) == "assistant" or not found):
+            found[name] = _conversation_answers(turns, _below(path, name))
+    if not any(found.values()):
+        if Meaning.TOOL_CALLS in keys:
+            name = keys[Meaning.TOOL_CALLS][0]
+            return [Answer(_below(path, name), None, tool_calls_of(row[name]))]
+        if (found or row.get("error")) and not _rivals(row, keys, [], prompt_field):
+            return [Answer(_below(path, next(iter(found), "error")), None)]
+        raise ValueError(f"no usual key in {describe(row)}. Name the text's key with --field.")
+    return _only(found, _rivals(row, keys, list(found), prompt_field))
+
+
+def _only(found: dict[str, list[Answer]], rivals: dict[str, list[Answer]]) -> list[Answer]:
+    """Return the answers on which every place agrees. A log may hold one answer twice."""
+    if len(found) == 1 and not rivals:
+        return next(iter(found.values()))
+    filled = {name: answers for name, answers in found.items() if _said(answers)} or found
+    chosen = max(filled.values(), key=lambda answers: len(_said(answers)))
+    if any(not _said(answers) <= _said(chosen) for answers in (filled | rivals).values()):
+        raise ValueError(f"{listed(filled | rivals)} all fit. Choose one with --field.")
+    return chosen
+
+
+def _said(answers: list[Answer]) -> set[str]:
+    texts = (answer.text or "" for answer in answers)
+    arguments = (call.arguments for answer in answers for call in answer.tool_calls)
+    return {text.strip() for text in (*texts, *arguments)} - {""}
+
+
+def _rivals(
+    row: dict[str, Any],
+    keys: dict[Meaning | None, list[str]],
+    found: list[str],
+    prompt_field: str | None,
+) -> dict[str, list[Answer]]:
+    """Return the other fields that could be the answer, though their names do not say so."""
+    names = keys.get(Meaning.MAYBE_ANSWER, [])
+    has_prompt = prompt_field or Meaning.PROMPT in keys or Meaning.TURNS in keys
+    if found == keys.get(Meaning.TEXT, []) and not has_prompt:
+        # `text` may be the input, and then any other sentence may be its answer.
+        names = names + [name for name in keys.get(None, []) if _is_sentence(row[name])]
+    rivals = {}
+    for name in names:
         try:
-            prompt = _prompt(row, prompt_field) if prompt_field else ""
-            texts = _texts(row, source.field)
-        except (ValueError, RecursionError) as error:
-            raise ValueError(f"{source.name}, line {line}: {error}") from None
-        for text in texts or [None]:
-            has_text = has_text or bool(text and text.strip())
-            yield SavedAnswer(line, text, prompt)
-    if not has_text:
-        raise ValueError(f"{source.name} holds no text to check.")
+            answers = _read(row[name], name)
+        except ValueError:
+            answers = [Answer(name, str(row[name]))]
+        is_prompt = prompt_field and name == key_named(row, prompt_field)
+        if not is_prompt and any(map(_is_words, _said(answers))):
+            rivals[name] = answers
+    return rivals
 
 
-def _texts(row: Any, field: str | None) -> list[str | None]:
-    if field:
-        values = select(row, field)
-    elif isinstance(row, str):
-        return [row]
-    else:
-        # A row's own answer outranks the conversation or the quiz choices beside it.
-        is_plain = any(isinstance(row[key], str) for key in usual_keys(row, ANSWER_FIELDS))
-        values = (None if is_plain else response_contents(row)) or [usual_field(row, ANSWER_FIELDS)]
-    if len(values) == 1 and isinstance(values[0], str):
-        return values
-    return [text_of(content) for value in values for content in _answers_in(value)]
+def _is_sentence(value: Any) -> bool:
+    return isinstance(value, str) and len(value) >= _LEAST_SENTENCE and not value.isascii()
 
 
-def _answers_in(value: Any) -> list[Any]:
-    if isinstance(value, list) and all(isinstance(item, str) for item in value):
-        return value
-    return response_contents({"messages": value} if is_conversation(value) else value) or [value]
+def _is_words(text: str) -> bool:
+    return bool(_HAS_LETTER.search(text)) and text.lower() not in ("true", "false")
 
 
-def _prompt(row: Any, field: str) -> str:
-    values = select(row, field)
-    if len(values) == 1 and is_conversation(values[0]):
-        # A logged conversation ends in the answer, which must not excuse itself as a quotation.
-        values = [turn for turn in values[0] if turn["role"] != "assistant"]
-    return text_of(values) or ""
+def _api_answers(row: dict[str, Any], path: str) -> list[Answer] | None:
+    """Read an object whose API says where its answer is, or return None."""
+    if row.get("object") == "response":
+        return [_message(row.get("output"), _below(path, "output"))]
+    if "role" in row and is_message(row) and Meaning.ANSWER not in keys_by_meaning(tuple(row)):
+        return [_message(row, path or "content")]
+    if "custom_id" in row and isinstance(response := row.get("response", ""), dict | None):
+        if response and "body" in response:
+            return _read(response["body"], _below(path, "response.body"))
+        return _read(response, _below(path, "response"))
+    if "custom_id" in row and isinstance(result := row.get("result"), dict):
+        return _read(result.get("message"), _below(path, "result.message"))
+    return [Answer(_below(path, "error"), None)] if row.get("object") == "error" else None
+
+
+def _read(value: Any, path: str) -> list[Answer]:
+    """Read a field's value, which may be text, parts, turns, a response or a stream."""
+    if isinstance(value, str):
+        if value.startswith(("data:", "event:")) and STREAM_START.match(value):
+            return _stream_answers(event_rows(value.split("\n"), path), path)
+        if not value.startswith("[") or not _is_exchange(turns := unpacked(value)):
+            return [Answer(path, value)]
+        value = turns
+    if isinstance(value, list) and value:
+        if is_conversation(value) and any(role_of(item) in ("user", "system") for item in value):
+            return _conversation_answers(value, path)
+        if all(map(is_chunk, value)):
+            return _stream_answers(enumerate(value, start=1), path)
+        if not any(isinstance(item, dict) and item.get("type") for item in value):
+            return [answer for item in value for answer in _read(item, path)]
+    if isinstance(value, dict) and _is_response(value):
+        return _usual_answers(value, path)
+    return [_message(value, path)]
+
+
+def _is_exchange(value: Any) -> bool:
+    return is_conversation(value) and {"user", "assistant"} <= set(map(role_of, value))
+
+
+def _is_response(value: dict[str, Any]) -> bool:
+    if value.get("type") not in (None, "error") or is_message(value):
+        return False
+    meanings = keys_by_meaning(tuple(value)).keys()
+    return bool(meanings & {Meaning.ANSWER, Meaning.TEXT, Meaning.TURNS}) or any(
+        key in value for key in ("choices", "message", "error", "object")
+    )
+
+
+def _stream_answers(chunks: Any, path: str) -> list[Answer]:
+    rows = joined(chunks, path, are_events=True)
+    return [answer._replace(field=path) for _, row in rows for answer in _read(row, path)]
+
+
+def _conversation_answers(messages: list[Any], path: str) -> list[Answer]:
+    """Return each of the assistant's turns, with the turns before it as its prompt."""
+    check_length(messages)
+    answers = []
+    earlier: list[Turn] = []
+    for message in messages:
+        if role_of(message) == "assistant" and message.get("type") != "reasoning":
+            answer = _message(message, _below(path, "assistant turns", ": "))
+            answers.append(answer._replace(earlier=tuple(earlier)))
+        earlier += turns_of(message)
+    return answers
+
+
+def _is_choices(value: Any, *, is_alone: bool) -> bool:
+    """A quiz has `choices` too, beside its `answer`, but with none of a completion's keys."""
+    if not isinstance(value, list) or not value or not all(isinstance(v, dict) for v in value):
+        return False
+    return is_alone or any(key in value[0] for key in _CHOICE_KEYS)
+
+
+def _choice(choice: dict[str, Any], field: str) -> Answer:
+    if "delta" in choice and "message" not in choice:
+        raise ValueError("this is one chunk of a stream, nested in a row. Log the joined answer.")
+    if choice.get("text") is not None and not choice.get("message"):
+        return _message(choice["text"], f"{field}.*.text")
+    (message,) = select(choice, "text" if "text" in choice and len(choice) == 1 else "message")
+    if isinstance(message, dict):
+        message = {**message, "role": "assistant"}
+    return _message(message, field if field == "stream" else f"{field}.*.message")
+
+
+def _message(value: Any, field: str) -> Answer:
+    text, tool_calls, _, _ = content_of(value)
+    return Answer(field, text, tool_calls)
+
+
+def _below(path: str, name: str, separator: str = ".") -> str:
+    return f"{path}{separator}{name}" if path else name

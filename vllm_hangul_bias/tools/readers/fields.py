@@ -1,10 +1,12 @@
-"""Find a field in a JSON value or a CSV row."""
+"""Find a field in a JSON value or a table's row."""
 
 import re
 import reprlib
 from collections.abc import Collection
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
+
+from vllm_hangul_bias.tools.readers.names import plain_name
 
 _MOST_LISTED = 12
 _INDEX = re.compile(r"-?[0-9]+")
@@ -16,26 +18,19 @@ def select(value: Any, field: str) -> list[Any]:
     >>> select({"turns": [{"text": "가"}, {"text": "나"}]}, "turns.-1.text")
     ['나']
     """
-    if isinstance(value, dict) and field in value:
-        return [value[field]]
+    if (key := key_named(value, field)) is not None:
+        return [value[key]]
     found = [value]
     for step in _steps(field):
         found = [child for parent in found for child in _children(parent, step)]
     return found
 
 
-def usual_keys(row: Any, names: frozenset[str]) -> list[str]:
-    return [key for key in row if key.lower() in names] if isinstance(row, dict) else []
-
-
-def usual_field(row: Any, names: frozenset[str]) -> Any:
-    """Return the value of the one key of `row` that is among `names`."""
-    present = usual_keys(row, names)
-    if len(present) > 1:
-        raise ValueError(f"the keys {listed(present)} all fit. Choose one with --field.")
-    if not present:
-        raise ValueError(f"no usual key in {describe(row)}. Name the text's key with --field.")
-    return row[present[0]]
+def key_named(row: Any, name: str) -> str | None:
+    """Return the key of `row` that is `name`, in any letter case and spacing, if it has one."""
+    if not isinstance(row, dict):
+        return None
+    return name if name in row else _similar_key(tuple(row), name)
 
 
 def describe(value: Any) -> str:
@@ -47,6 +42,14 @@ def describe(value: Any) -> str:
 def listed(names: Collection[str]) -> str:
     shown = ", ".join(map(reprlib.repr, list(names)[:_MOST_LISTED]))
     return shown + (", …" if len(names) > _MOST_LISTED else "")
+
+
+@lru_cache(maxsize=256)
+def _similar_key(keys: tuple[str, ...], name: str) -> str | None:
+    similar = [key for key in keys if plain_name(key) == plain_name(name)]
+    if len(similar) > 1:
+        raise ValueError(f"{listed(similar)} all fit {name!r}. Spell the name exactly.")
+    return similar[0] if similar else None
 
 
 @cache

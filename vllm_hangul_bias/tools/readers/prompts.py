@@ -1,50 +1,93 @@
-"""A file of prompts, each a text or a conversation."""
+"""Find what the model was asked in one row: a request's body, turns or a text."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
-from vllm_hangul_bias.tools.readers.fields import select, usual_field
-from vllm_hangul_bias.tools.readers.openai_shapes import is_conversation, text_of
-from vllm_hangul_bias.tools.readers.rows import Source, read_rows
-
-PROMPT_FIELDS = frozenset(
-    ("prompt", "question", "instruction", "input", "messages", "text", "질문", "프롬프트", "입력")
+from vllm_hangul_bias.policy.conversation import Conversation, Turn
+from vllm_hangul_bias.tools.readers.fields import select
+from vllm_hangul_bias.tools.readers.messages import (
+    content_of,
+    conversation_of,
+    is_conversation,
+    role_of,
+    text_of,
+    unpacked,
 )
+from vllm_hangul_bias.tools.readers.names import Meaning, keys_by_meaning, plain_name
 
-Prompt = str | list[dict[str, Any]]
-
-
-def read_prompts(source: Source) -> list[Prompt]:
-    """Return a file's prompts, without the blank ones."""
-    prompts = []
-    for line, row in read_rows(source, PROMPT_FIELDS, plain="lines"):
-        try:
-            candidates = map(_prompt, _values(row, source.field))
-            prompts += [prompt for prompt in candidates if prompt_text(prompt).strip()]
-        except (ValueError, RecursionError) as error:
-            raise ValueError(f"{source.name}, line {line}: {error}") from None
-    if not prompts:
-        raise ValueError(f"{source.name} holds no prompts.")
-    return prompts
+_WRAPPERS = ("body", "request", "request_body", "params")
 
 
-def prompt_text(prompt: Prompt) -> str:
-    return text_of(prompt) or ""
+class Asked(NamedTuple):
+    """A prompt, as a text or a list of messages, and the path at which it was read."""
+
+    field: str
+    prompt: Any
 
 
-def _values(row: Any, field: str | None) -> list[Any]:
-    if field:
-        return select(row, field)
-    if isinstance(row, str):
-        return [row]
-    is_batch_line = isinstance(row, dict) and "custom_id" in row and "body" in row
-    return [usual_field(row["body"] if is_batch_line else row, PROMPT_FIELDS)]
+def request_in(row: Any) -> tuple[str, Any]:
+    """Return the request that a batch line or a log wraps, after its path; or else the row."""
+    for key in _WRAPPERS:
+        if isinstance(row, dict) and isinstance(inner := row.get(key), dict):
+            path, body = request_in(inner)
+            if keys_by_meaning(tuple(body)).keys() & {Meaning.PROMPT, Meaning.TURNS}:
+                return f"{key}.{path}", body
+    return "", row
 
 
-def _prompt(value: Any) -> Prompt:
-    if not is_conversation(value):
-        return (text_of(value) or "").strip()
-    # A logged conversation ends in the answer that is now to be asked for again.
-    turns = list(value)
-    while turns and turns[-1]["role"] == "assistant":
+def prompts_under(row: Any, field: str) -> list[Asked]:
+    """Return each value that the user's `field` names. A request stands for its prompt."""
+    values = select(row, field)
+    if len(values) == 1 and isinstance(values[0], dict) and role_of(values[0]) is None:
+        found = usual_prompts(values[0], f"{field}.")
+        if len(found) == 1:
+            return found
+    return [Asked(field, _prompt(value)) for value in values]
+
+
+def usual_prompts(body: dict[str, Any], path: str = "") -> list[Asked]:
+    """Return each prompt that `body` holds under a usual name. Several leave the choice open."""
+    keys = keys_by_meaning(tuple(body))
+    names = keys.get(Meaning.TURNS, []) + keys.get(Meaning.PROMPT, [])
+    found = [Asked(path + name, _prompt(body[name])) for name in names if body[name]]
+    if len(found) < 2:
+        return found
+    by_name = {plain_name(asked.field.removeprefix(path)): asked for asked in found}
+    if by_name.keys() == {"instruction", "input"}:
+        # Alpaca's layout splits one prompt into a task and its material.
+        task, material = by_name["instruction"], by_name["input"]
+        text = f"{text_of(task.prompt)}\n\n{text_of(material.prompt)}"
+        return [Asked(f"{task.field} + {material.field}", text)]
+    # Data sets often repeat one of the turns under `prompt`.
+    turns = found[0].prompt
+    said = list(map(text_of, turns)) if is_conversation(turns) else []
+    return [asked for asked in found if asked.prompt not in said]
+
+
+def system_of(body: Any) -> Conversation:
+    """Return the system prompt that stands beside the messages, as Anthropic's does."""
+    names = keys_by_meaning(tuple(body)).get(Meaning.SYSTEM, []) if isinstance(body, dict) else []
+    texts = (text_of(body[name]) for name in names if isinstance(body[name], str | list))
+    return tuple(Turn("system", text) for text in texts if text)
+
+
+def without_answer(prompt: Any) -> Any:
+    """A logged conversation ends in its answer, which is no part of the prompt."""
+    if not is_conversation(prompt):
+        return prompt
+    turns = list(prompt)
+    while turns and role_of(turns[-1]) == "assistant":
         turns.pop()
     return turns
+
+
+def as_conversation(prompt: Any) -> Conversation:
+    """Return the turns before the answer. A prompt that has no roles is the user's one turn."""
+    if is_conversation(prompt):
+        return conversation_of(without_answer(prompt))
+    text, _, _, has_media = content_of(prompt)
+    return (Turn("user", text or "", has_media),) if text or has_media else ()
+
+
+def _prompt(value: Any) -> Any:
+    turns = unpacked(value)
+    return turns if is_conversation(turns) else value

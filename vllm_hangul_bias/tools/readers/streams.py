@@ -1,0 +1,154 @@
+"""Join streamed chunks, of OpenAI's chat, completions and Responses APIs and of Anthropic's."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from vllm_hangul_bias.tools.readers.json_rows import decode_line
+from vllm_hangul_bias.tools.readers.limits import MOST_CHARACTERS, TOO_LONG
+
+STREAM_START = re.compile(r"\s*(data: ?(\{|\[DONE\])|event: ?[\w.]+\s*(\n|$))")
+_DONE = {"type": "[DONE]"}
+_EVENT = re.compile(r"message_(start|delta|stop)$|content_block_|response\.|ping$|\[DONE\]")
+_FIRST_EVENTS = ("message_start", "response.created")
+_TEXT_EVENTS = ("response.output_text.delta", "response.refusal.delta")
+_CALL_EVENTS = ("response.function_call_arguments.delta", "response.custom_tool_call_input.delta")
+# A log of concurrent requests interleaves their chunks. Past this many, the oldest is given out.
+_MOST_OPEN = 1000
+
+
+class JoinedStream(dict[str, Any]):
+    """A streamed answer, in the shape of the chat completion that it adds up to."""
+
+
+def is_chunk(row: Any) -> bool:
+    if not isinstance(row, dict):
+        return False
+    if "choices" in row:
+        choices = row["choices"]
+        return row.get("object") == "chat.completion.chunk" or (
+            isinstance(choices, list) and any(isinstance(c, dict) and "delta" in c for c in choices)
+        )
+    return "type" in row and bool(_EVENT.match(str(row["type"])))
+
+
+def event_rows(lines: Iterable[str], name: str) -> Iterator[tuple[int, Any]]:
+    """Yield the value of each `data:` line of server-sent events, with its line number."""
+    for number, line in enumerate(lines, start=1):
+        field, _, value = line.strip().removeprefix("\ufeff").partition(":")
+        if field == "data":
+            value = value.strip()
+            yield (
+                number,
+                _DONE if value == "[DONE]" else decode_line(value, name, number, len(line)),
+            )
+        elif field not in ("", "event", "id", "retry"):
+            raise ValueError(f"{name}, line {number}: a stream has a line that is not `data:`.")
+
+
+def joined(
+    rows: Iterable[tuple[int, Any]], name: str, *, are_events: bool = False
+) -> Iterator[tuple[int, Any]]:
+    """Pass rows on, with each stream's chunks as one JoinedStream at its first chunk's line.
+
+    A chunk of the completions API looks like a whole answer, so only `are_events` can tell.
+    """
+    streams: dict[str, _Stream] = {}
+    key = ""
+    for line, row in rows:
+        if not (is_chunk(row) or (are_events and isinstance(row, dict) and "choices" in row)):
+            yield line, row
+            continue
+        # Only OpenAI's chunks name their answer. Any other event goes on with the latest one.
+        key = str(row.get("id") or key) if "choices" in row else key
+        if row is _DONE or row.get("type") in _FIRST_EVENTS or key not in streams:
+            for ended in _ended(streams, key, row):
+                yield streams[ended].line, streams.pop(ended).completion()
+        if row is _DONE or row.get("type") == "ping":
+            continue
+        stream = streams.get(key) or streams.setdefault(key, _Stream(line))
+        try:
+            stream.add(row)
+        except (TypeError, AttributeError, KeyError):
+            raise ValueError(f"{name}, line {line}: a stream's chunk is malformed.") from None
+        if stream.length > MOST_CHARACTERS:
+            raise ValueError(f"{name}, line {stream.line}: {TOO_LONG}")
+    yield from ((stream.line, stream.completion()) for stream in streams.values())
+
+
+class _Stream:
+    def __init__(self, line: int) -> None:
+        self.line, self.length, self.is_finished = line, 0, False
+        self._fields: dict[str, Any] = {}
+        # The pieces of each choice's text under None, and of each call's arguments under its index.
+        self._pieces: defaultdict[Any, defaultdict[Any, list[str]]] = defaultdict(
+            lambda: defaultdict(list)
+        )
+        self._names: dict[tuple[Any, Any], str] = {}
+
+    def add(self, chunk: dict[str, Any]) -> None:
+        if "choices" not in chunk:
+            self._add_event(chunk["type"], chunk)
+            return
+        self._fields = self._fields or chunk
+        for choice in chunk["choices"] or []:
+            index, delta = choice.get("index"), choice.get("delta") or choice.get("message") or {}
+            self._append(index, None, delta.get("content") or delta.get("refusal"))
+            self._append(index, None, choice.get("text"))
+            legacy = [{"function": delta["function_call"]}] if delta.get("function_call") else []
+            for position, call in enumerate(delta.get("tool_calls") or legacy):
+                function = call.get("function") or {}
+                slot = call.get("index", position)
+                self._append(index, slot, function.get("arguments") or "", function.get("name"))
+            self.is_finished |= bool(choice.get("finish_reason"))
+
+    def completion(self) -> JoinedStream:
+        choices = []
+        for index, slots in self._pieces.items():
+            texts = {slot: "".join(pieces) for slot, pieces in slots.items()}
+            content = texts.pop(None, None)
+            calls = [
+                {"name": self._names.get((index, slot)), "arguments": arguments}
+                for slot, arguments in texts.items()
+            ]
+            choices.append({"message": {"content": content, "tool_calls": calls}})
+        fields = {key: self._fields[key] for key in self._fields if _is_label(self._fields[key])}
+        return JoinedStream(fields, choices=choices or [{"message": None}])
+
+    def _add_event(self, kind: str, event: dict[str, Any]) -> None:
+        slot = event.get("index", event.get("output_index", 0))
+        if kind in _FIRST_EVENTS:
+            self._fields = event.get("message") or event["response"]
+        elif kind in ("content_block_start", "response.output_item.added"):
+            block = event.get("content_block") or event["item"]
+            self._append(0, None, block.get("text"))
+            if block.get("name"):
+                self._append(0, slot, "", block["name"])
+        elif kind == "content_block_delta":
+            self._append(0, None, event["delta"].get("text"))
+            self._append(0, slot, event["delta"].get("partial_json"))
+        elif kind in _TEXT_EVENTS + _CALL_EVENTS:
+            self._append(0, None if kind in _TEXT_EVENTS else slot, event["delta"])
+
+    def _append(self, choice: Any, slot: Any, piece: str | None, name: str | None = None) -> None:
+        if piece is not None:
+            # Adding a string raises TypeError for a piece that is not one.
+            self._pieces[choice][slot].append(piece + "")
+            self.length += len(piece)
+        if name:
+            self._names[choice, slot] = name
+
+
+def _ended(streams: dict[str, _Stream], latest: str, row: dict[str, Any]) -> list[str]:
+    """Return the streams that are over when `row` ends one or begins another."""
+    if "choices" in row:
+        # A finished stream's other choices and its usage may still follow, so it stays open.
+        return list(streams)[: len(streams) - _MOST_OPEN + 1] if len(streams) >= _MOST_OPEN else []
+    if row is _DONE and len(streams) > 1:
+        return [key for key, stream in streams.items() if stream.is_finished]
+    return [latest] if latest in streams else []
+
+
+def _is_label(value: Any) -> bool:
+    return isinstance(value, str | int | float)
