@@ -1,18 +1,37 @@
+import bz2
 import contextlib
 import csv
+import gzip
 import io
 import json
+import lzma
 import os
+import resource
 import subprocess
 import sys
 import tracemalloc
 
 import pytest
 import regex
+from xopen import xopen
 
 from support.chat_server import completion
+from support.logs import (
+    anthropic,
+    batch_line,
+    chat,
+    chat_chunks,
+    data_frame,
+    jsonl,
+    parquet,
+    responses_api,
+    server_sent,
+    turn,
+    workbook,
+)
 from support.shared_data import data_file
 from vllm_hangul_bias.cli import main
+from vllm_hangul_bias.tools.readers.limits import MOST_LEVELS, MOST_TURNS
 
 FOREIGN = regex.compile(r"[^\p{Hangul}\p{Latin}\p{Greek}\p{Common}\p{Inherited}]")
 ANSWERS = ["똠얌꿍, 맛있다; 정말", '둘째 "답"\n中國 이야기', "テスト", "iPhone 15 ㅋㅋ ①"]
@@ -33,10 +52,6 @@ def check(tmp_path, capsys):
         return status, json.loads(out) if out else err
 
     return run
-
-
-def jsonl(*rows):
-    return "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
 
 
 def table(header=("번호", "답변"), **dialect):
@@ -131,20 +146,6 @@ def test_a_logged_answer_does_not_quote_itself(check):
     ]
 
 
-def responses_api(text):
-    thought = {"type": "reasoning", "content": [{"type": "reasoning_text", "text": "想"}]}
-    message = {
-        "type": "message",
-        "role": "assistant",
-        "content": [{"type": "output_text", "text": text}],
-    }
-    return {"object": "response", "output": [thought, message], "text": {"format": {}}}
-
-
-def batch_line(body):
-    return {"custom_id": "1", "response": {"status_code": 200, "body": body}, "error": None}
-
-
 ROWS = [{"answer": text} for text in ANSWERS]
 HISTORY = {"role": "assistant", "content": "前"}
 ASKED = {"role": "user", "content": "그다음은?"}
@@ -167,6 +168,28 @@ SAME_ANSWERS = {
     "nested": ("a.jsonl", jsonl(*({"a": [0, row]} for row in ROWS)), "--field=a[-1].answer"),
     "every item": ("a.json", json.dumps({"a": ROWS}), "--field=a.*.answer"),
     "dotted key": ("a.jsonl", jsonl(*({"a.b": text} for text in ANSWERS)), "--field=a.b"),
+    "gzip": ("a.jsonl.gz", gzip.compress(jsonl(*ROWS).encode())),
+    "gzip by another name": ("a.1", gzip.compress(jsonl(*ROWS).encode())),
+    "bzip2": ("a.csv.bz2", bz2.compress(table().encode("utf-16"))),
+    "xz": ("a.json.xz", lzma.compress(json.dumps(ROWS).encode())),
+    "excel": (
+        "a.xlsx",
+        workbook(one=[["답변"], [], ["번호", "답변"], *enumerate(ANSWERS)], empty=[]),
+    ),
+    "excel sheets": (
+        "a.xlsx",
+        workbook(**{f"s{n}": [["답변"], [a]] for n, a in enumerate(ANSWERS)}),
+    ),
+    "one sheet": ("a.xlsx", workbook(a=[["표지"]], b=[["답변"], *zip(ANSWERS)]), "--sheet=b"),
+    "parquet": ("a.parquet", parquet(ROWS)),
+    "parquet of turns": (
+        "a.parquet",
+        parquet([{"messages": [ASKED, turn("assistant", a)]} for a in ANSWERS]),
+    ),
+    "pandas": ("a.json", data_frame(ROWS)),
+    "stream": ("a.txt", "".join(server_sent(chat_chunks(text)) for text in ANSWERS)),
+    "beside a reference": ("a.jsonl", jsonl(*(row | {"expected_answer": "答"} for row in ROWS))),
+    "quiz": ("a.jsonl", jsonl(*(row | {"choices": [{"text": "答"}]} for row in ROWS))),
     "csv": ("a.CSV", table()),
     "marked": ("a.csv", table(header=["답변"]).encode("utf-8-sig")),
     "cp949": ("a.csv", table().encode("cp949"), "--encoding=cp949"),
@@ -205,6 +228,101 @@ def test_failed_requests_are_not_clean_texts(check):
     assert (report["texts"], report["without_text"]) == (1, 4)
 
 
+@pytest.mark.parametrize(
+    ("content", "field"),
+    [
+        ("id,type,model_output\n1,text,中\n2,text,가", "model_output"),
+        ("평가 항목,답변,\nid,질문,model_output\n1,안녕,中", "model_output"),
+        ("평가 항목,답변\n답변,id\n中,1", "답변"),
+        ("id,answer\n1,가\nanswer,id\n中,2", "answer"),
+    ],
+)
+def test_neither_a_title_nor_a_cell_is_the_header(check, content, field):
+    _, report = check("a.csv", content)
+    assert (found(report), [read["field"] for read in report["read"]]) == (["中"], [field])
+
+
+def test_an_answer_in_a_list_outranks_the_earlier_messages(check):
+    _, report = check("a.jsonl", jsonl({"messages": [ASKED, HISTORY, ASKED], "output": ["中"]}))
+    (read,) = report["read"]
+    assert (found(report), read["field"], read["prompt_field"]) == (["中"], "output", "messages")
+
+
+def test_tool_calls_need_no_field(check):
+    rows = [chat("네"), chat(None, '{"t": "会"}'), anthropic("中", '{"t": "議"}')]
+    _, report = check("a.jsonl", jsonl(*rows))
+    places = [(finding["line"], finding["tool"], finding["text"]) for finding in report["findings"]]
+    assert places == [(2, "save", "会"), (3, None, "中"), (3, "save", "議")]
+    assert (report["texts"], report["with_banned"], report["without_text"]) == (3, 2, 0)
+
+
+@pytest.mark.parametrize("wrap", [lambda turns: {"messages": turns}, lambda turns: turns])
+def test_an_answer_may_quote_the_turns_before_it_and_no_later_one(check, wrap):
+    names, quotes = turn("user", "見積書.xlsx 열어 줘"), turn("assistant", "`見積書.xlsx` 열게요")
+    assert check("a.json", json.dumps(wrap([names, quotes])))[0] == 0
+    assert found(check("a.json", json.dumps(wrap([ASKED, quotes, names])))[1]) == ["見積書"]
+
+
+def test_ids_fields_and_groups_are_shown(tmp_path, capsys):
+    path = tmp_path / "a.jsonl"
+    other = batch_line(chat(None, '{"t": "会"}') | {"model": "n\x1b"}) | {"custom_id": "q-7"}
+    path.write_text(jsonl(batch_line(chat("네")), other, {"질문": "뭐", "답변": "네"}))
+    assert main(["check", str(path), "--by=model"]) == 1
+    lines = capsys.readouterr().out.splitlines()
+    assert lines[:3] + lines[-4:] == [
+        f'{path}:2: han: {{"t": "⟦会⟧"}}  (id q-7, tool call save)',
+        f"Read in {path}: 2 from response.body.choices.*.message; prompt: none",
+        f"Read in {path}: 1 from 답변; prompt: 질문",
+        "By model:",
+        "  m: texts 1, banned 0 (0.0%), broken 0 (0.0%)",
+        "  n\\x1b: texts 1, banned 1 (100.0%), broken 0 (0.0%)",
+        "  (none): texts 1, banned 0 (0.0%), broken 0 (0.0%)",
+    ]
+
+
+def test_groups_in_json(check):
+    _, report = check("a.csv", "id,Tenant,answer\n7,a,中\n8,b,가\n9,a,나", "--by=tenant")
+    groups = [(group["value"], group["texts"], group["with_banned"]) for group in report["groups"]]
+    assert (groups, report["findings"][0]["id"]) == ([("a", 2, 1), ("b", 1, 0)], "7")
+
+
+def test_zstandard(tmp_path):
+    with xopen(tmp_path / "a.jsonl.zst", "w", threads=0) as file:
+        file.write(json.dumps({"answer": "中"}))
+    assert main(["check", str(tmp_path / "a.jsonl.zst")]) == 1
+
+
+@pytest.mark.parametrize("spell", [jsonl, lambda row: json.dumps([row], indent=0)])
+def test_the_limit_on_nesting_is_the_stated_one(check, spell):
+    def row(levels):
+        return {"answer": "가", "more": json.loads("[" * (levels - 1) + "]" * (levels - 1))}
+
+    assert check("a.json", spell(row(MOST_LEVELS)))[0] == 0
+    assert "limit of 200 levels" in check("a.json", spell(row(MOST_LEVELS + 1)))[1]
+
+
+@pytest.mark.parametrize(
+    ("layout", "start"),
+    [
+        ("jsonl", '{"answer": "가"}\n{"answer": "'),
+        ("json", '["'),
+        ("csv", "answer\n"),
+        ("text", ""),
+    ],
+)
+def test_a_line_of_200_megabytes_is_refused_within_a_gigabyte(tmp_path, layout, start):
+    path = tmp_path / "a.gz"
+    path.write_bytes(gzip.compress(start.encode()) + gzip.compress("가a".encode() * 250_000) * 200)
+    done = subprocess.run(
+        [*COMMAND, path, "--format", layout],
+        capture_output=True,
+        env={**os.environ, "OMP_NUM_THREADS": "1"},
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (10**9, 10**9)),
+    )
+    assert done.returncode == 2
+    assert b"over the limit of 32,000,000 characters" in done.stderr
+
+
 def test_a_long_cell(check):
     assert found(check("a.csv", "id,answer\n1," + "가" * 200_000 + "中")[1]) == ["中"]
 
@@ -214,6 +332,22 @@ def test_a_long_cell(check):
     [
         (("a.csv", table().encode("cp949")), "--encoding"),
         (("a.xls", b"PK"), "Save it as .xlsx or CSV"),
+        (("a.xlsx", b"PK"), "not an Excel workbook"),
+        (("a.xlsx", workbook(a=[["표지"]], b=[["답변"], ["가"]])), "add --sheet"),
+        (("a.xlsx", workbook(a=[["답변"], ["가"]]), "--sheet=b"), "no sheet 'b'"),
+        (("a.parquet", parquet(ROWS)[:-9]), "not Parquet"),
+        (("a.jsonl.gz", gzip.compress(jsonl(*ROWS).encode())[:-9]), "cut off"),
+        (("a.csv", "text,모델 답변\n안녕,中"), "'모델 답변', 'text' all fit"),
+        (("a.csv", "answer,prediction\nB,中"), "'answer', 'prediction' all fit"),
+        (("a.csv", "text,llm\n안녕,식습관이 健康을 지켜 줍니다"), "'text', 'llm' all fit"),
+        (("a.csv", "no,type,llm\na,text,中\nb,text,가"), "Line 1 has 'no', 'type', 'llm'"),
+        (("a.csv", "평가 항목,답변,\nno,kind,llm\n1,a,中"), "Line 2 has 'no', 'kind', 'llm'"),
+        (("a.csv", "answer,answer\n가,中"), "several columns are named 'answer'"),
+        (("a.jsonl", jsonl({"messages": [ASKED, HISTORY], "answer": "B"})), "all fit"),
+        (("a.jsonl", jsonl({"messages": [ASKED, turn("robot", "中"), HISTORY]})), "'robot'"),
+        (("a.jsonl", jsonl({"messages": [HISTORY] * (MOST_TURNS + 1)})), "10,000 turns"),
+        (("a.jsonl", jsonl(*ROWS), "--by=tenant"), "No record has a value for --by tenant"),
+        (("a.log", server_sent(chat_chunks("가")) + "中"), "not `data:`"),
         (("a.txt", " \n"), "no text"),
         (("a.csv", ""), "no text"),
         (("a.csv", "id,answer\n1,\n"), "no text"),
@@ -253,7 +387,7 @@ def test_standard_input_in_an_ascii_locale_without_torch():
     assert b"standard input:2: han: " in done.stdout
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.decode().splitlines()}
     assert "numpy" in imported
-    assert not imported & {"torch", "transformers", "openai"}
+    assert not imported & {"torch", "transformers", "openai", "openpyxl", "pyarrow"}
 
 
 @pytest.mark.parametrize(("name", "row"), [("a.jsonl", '{"answer": "%s"}\n'), ("a.csv", "1,%s\n")])

@@ -1,6 +1,6 @@
 """Audit files of answers as a stream."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -48,13 +48,13 @@ class Totals:
     without_text: int = 0
     texts_by_category: Counter[str] = field(default_factory=Counter)
 
-    def add(self, categories: set[str] | None) -> None:
-        """Count an answer by the categories of its findings, or one with no text by None."""
-        if categories is None:
+    def add(self, record: Record, places: list[Place]) -> None:
+        if record.text is None and not record.tool_calls:
             self.without_text += 1
             return
         self.texts += 1
-        if categories:
+        if places:
+            categories = {place.category for place in places}
             self.with_broken += BROKEN in categories
             self.with_banned += categories != {BROKEN}
             self.texts_by_category.update(sorted(categories))
@@ -68,18 +68,18 @@ class Summary:
     totals: Totals = field(default_factory=Totals)
     groups: dict[str | None, Totals] = field(default_factory=dict)
     # Plain tuples are counted, because making a Reading for each answer is slow.
-    _counts: Counter[tuple[str, str, str]] = field(default_factory=Counter)
+    _counts: dict[tuple[str, str, str], int] = field(default_factory=lambda: defaultdict(int))
 
     @property
     def readings(self) -> dict[Reading, int]:
         return {Reading(*key): count for key, count in self._counts.items()}
 
-    def add(self, record: Record, categories: set[str] | None) -> None:
-        self.totals.add(categories)
-        if categories is not None:
+    def add(self, record: Record, places: list[Place]) -> None:
+        self.totals.add(record, places)
+        if record.text is not None or record.tool_calls:
             self._counts[record.file, record.field, record.prompt_field] += 1
         if self.by:
-            self.groups.setdefault(record.value(self.by), Totals()).add(categories)
+            self.groups.setdefault(record.value(self.by), Totals()).add(record, places)
             if len(self.groups) > MOST_GROUPS:
                 raise ValueError(f"--by {self.by} is over the limit of {MOST_GROUPS:,} groups.")
 
@@ -89,15 +89,15 @@ def check_file(
 ) -> Iterator[Place]:
     """Yield each finding, and add each answer to `summary`."""
     for record in read_records(source, prompt_field, columns=[summary.by] if summary.by else []):
-        if record.text is None and not record.tool_calls:
-            summary.add(record, None)
-            continue
-        categories: set[str] = set()
-        for tool, text in ((None, record.text or ""), *record.tool_calls):
-            if findings := _judge(auditor, text, record.conversation, tool is not None):
-                categories.update(finding.category for finding in findings)
-                yield from _places(record, tool, text, findings)
-        summary.add(record, categories)
+        places: list[Place] = []
+        if record.text and (findings := _judge(auditor, record.text, record.conversation, False)):
+            places += _places(record, None, record.text, findings)
+        for tool, arguments in record.tool_calls:
+            findings = _judge(auditor, arguments, record.conversation, True)
+            places += _places(record, tool, arguments, findings)
+        summary.add(record, places)
+        if places:
+            yield from places
 
 
 def _judge(

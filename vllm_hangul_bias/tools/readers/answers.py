@@ -25,6 +25,11 @@ from vllm_hangul_bias.tools.readers.streams import (
     joined,
 )
 
+# A row with one of these keys may be an API's object, and not a plain row.
+API_KEYS = ("choices", "message", "object", "custom_id", "role", "from", "type")
+# A string that starts so may spell turns or a stream.
+PACKED_STARTS = ("[", "data:", "event:")
+_OTHER_PLACES = (Meaning.ANSWER, Meaning.TEXT, Meaning.MAYBE_ANSWER, Meaning.TURNS)
 _CHOICE_KEYS = ("message", "finish_reason", "index", "logprobs")
 _HAS_LETTER = re.compile(r"[^\W\d_]")
 # A shorter text is more likely a label, such as a category or a person's name.
@@ -68,16 +73,17 @@ def _with_calls_beside(answer: Answer, row: dict[str, Any], key: str) -> list[An
 
 
 def _usual_answers(row: dict[str, Any], path: str, prompt_field: str | None = None) -> list[Answer]:
+    keys = keys_by_meaning(tuple(row))
     if (answers := _api_answers(row, path)) is not None:
         return answers
-    keys = keys_by_meaning(tuple(row))
+    if keys.keys().isdisjoint(_OTHER_PLACES) and _is_choices(row.get("choices"), is_alone=True):
+        return _choices(row, path)
     names = keys.get(Meaning.ANSWER, []) + keys.get(Meaning.TEXT, [])
     if prompt_field:
         names = [name for name in names if name != key_named(row, prompt_field)]
     found = {name: _read(row[name], _below(path, name)) for name in names}
     if _is_choices(row.get("choices"), is_alone=not names):
-        field = "stream" if isinstance(row, JoinedStream) else _below(path, "choices")
-        found["choices"] = [_choice(choice, field) for choice in row["choices"]]
+        found["choices"] = _choices(row, path)
     if is_message(row.get("message")) and role_of(row["message"]) == "assistant":
         found["message"] = _read(row["message"], _below(path, "message"))
     for name in keys.get(Meaning.TURNS, []):
@@ -162,9 +168,11 @@ def _api_answers(row: dict[str, Any], path: str) -> list[Answer] | None:
 def _read(value: Any, path: str) -> list[Answer]:
     """Read a field's value, which may be text, parts, turns, a response or a stream."""
     if isinstance(value, str):
-        if value.startswith(("data:", "event:")) and STREAM_START.match(value):
+        if not value.startswith(PACKED_STARTS):
+            return [Answer(path, value)]
+        if STREAM_START.match(value):
             return _stream_answers(event_rows(value.split("\n"), path), path)
-        if not value.startswith("[") or not _is_exchange(turns := unpacked(value)):
+        if not _is_exchange(turns := unpacked(value)):
             return [Answer(path, value)]
         value = turns
     if isinstance(value, list) and value:
@@ -217,15 +225,25 @@ def _is_choices(value: Any, *, is_alone: bool) -> bool:
     return is_alone or any(key in value[0] for key in _CHOICE_KEYS)
 
 
+def _choices(response: dict[str, Any], path: str) -> list[Answer]:
+    field = "stream" if isinstance(response, JoinedStream) else _below(path, "choices")
+    return [_choice(choice, field) for choice in response["choices"]]
+
+
 def _choice(choice: dict[str, Any], field: str) -> Answer:
     if "delta" in choice and "message" not in choice:
         raise ValueError("this is one chunk of a stream, nested in a row. Log the joined answer.")
     if choice.get("text") is not None and not choice.get("message"):
         return _message(choice["text"], f"{field}.*.text")
-    (message,) = select(choice, "text" if "text" in choice and len(choice) == 1 else "message")
-    if isinstance(message, dict):
-        message = {**message, "role": "assistant"}
-    return _message(message, field if field == "stream" else f"{field}.*.message")
+    if "message" not in choice and "text" not in choice:
+        raise ValueError(f"no 'message' in {describe(choice)}.")
+    message, path = choice.get("message"), field if field == "stream" else f"{field}.*.message"
+    if not isinstance(message, dict):
+        return _message(message, path)
+    text = message.get("content")
+    if type(text) is str and not (message.get("tool_calls") or message.get("function_call")):
+        return Answer(path, text)
+    return _message({**message, "role": "assistant"}, path)
 
 
 def _message(value: Any, field: str) -> Answer:

@@ -3,16 +3,21 @@
 import json
 import re
 from collections.abc import Iterator
+from functools import partial
 from itertools import chain
-from typing import Any
+from typing import Any, BinaryIO, TextIO
+
+import msgspec
 
 from vllm_hangul_bias.tools.readers.limits import MOST_CHARACTERS, TOO_DEEP, TOO_LONG, is_too_deep
 from vllm_hangul_bias.tools.readers.messages import is_message, role_of
 
 _decode = json.JSONDecoder().raw_decode
+_decode_bytes = msgspec.json.Decoder().decode
 # `cat` leaves each file's byte-order mark between the values.
-_BLANKS = " \t\n\ufeff"
+_BLANKS = " \t\r\n\ufeff"
 _NEXT_VALUE = re.compile(r"[^\s,\ufeff]")
+_OBJECT_LINE = re.compile(rb'\{"[^\r\n]*\}\r?\n')
 _LEAST_READ = 1 << 16
 
 
@@ -20,18 +25,43 @@ def json_rows(lines: Iterator[str], name: str) -> Iterator[tuple[int, Any]]:
     """Yield each value with its line number. An array yields its items, unless they are turns."""
     is_first = True
     for number, line in enumerate(lines, start=1):
-        text = line.strip(_BLANKS)
-        if not text:
-            continue
-        if is_first and _opens_document(text):
-            yield from _Document(chain([line], lines), name, number).rows()
-            return
-        is_first = False
+        if is_first and (text := line.strip(_BLANKS)):
+            if _opens_document(text):
+                yield from _Document(chain([line], lines), name, number).rows()
+                return
+            is_first = False
+        yield from _line_rows(line, name, number)
+
+
+def is_utf8_json_lines(file: TextIO) -> bool:
+    """Return whether `file`, which is still unread, opens with one whole object on a line."""
+    buffer: Any = file.buffer
+    return file.encoding == "utf-8" and bool(_OBJECT_LINE.match(buffer.peek()))
+
+
+def utf8_json_rows(file: BinaryIO, name: str) -> Iterator[tuple[int, Any]]:
+    """Yield what `json_rows` would. msgspec reads the bytes in half the time that it takes."""
+    most_bytes = 4 * MOST_CHARACTERS
+    for number, line in enumerate(iter(partial(file.readline, most_bytes + 1), b""), start=1):
+        if len(line) <= MOST_CHARACTERS:
+            try:
+                value = _decode_bytes(line)
+            except (ValueError, RecursionError):
+                # Python also writes NaN and lone surrogates, which msgspec refuses.
+                value = None
+            if type(value) is dict and not is_too_deep(value, len(line)):
+                yield number, value
+                continue
+        elif len(line) > most_bytes:
+            raise ValueError(f"{name}, line {number}: {TOO_LONG}")
+        yield from _line_rows(line.decode(), name, number)
+
+
+def _line_rows(line: str, name: str, number: int) -> Iterator[tuple[int, Any]]:
+    if text := line.strip(_BLANKS):
         value = decode_line(text, name, number, len(line))
-        if isinstance(value, list) and not any(map(is_message, value)):
-            yield from ((number, item) for item in value)
-        else:
-            yield number, value
+        is_rows = isinstance(value, list) and not any(map(is_message, value))
+        yield from ((number, row) for row in (value if is_rows else [value]))
 
 
 def decode_line(text: str, name: str, number: int, line_length: int) -> Any:
@@ -42,7 +72,7 @@ def decode_line(text: str, name: str, number: int, line_length: int) -> Any:
         value, end = _decode(text)
         if end < len(text):
             raise json.JSONDecodeError("Extra data", text, end)
-        if is_too_deep(value, text):
+        if is_too_deep(value, len(text)):
             raise RecursionError
     except (ValueError, RecursionError) as error:
         raise _refusal(name, number, error) from None
@@ -113,7 +143,7 @@ class _Document:
                 raise _refusal(self._name, self._line, error) from None
         if end - start > MOST_CHARACTERS:
             raise self._too_long()
-        if is_too_deep(value, self._text[start:end]):
+        if is_too_deep(value, end - start):
             raise _refusal(self._name, self._line, RecursionError())
         return value, end - start
 

@@ -19,7 +19,7 @@ _SPEAKERS: dict[Role, str] = {
 _ROLES = {name: role for role, names in _SPEAKERS.items() for name in names.split()}
 _THOUGHTS = ("thinking", "redacted_thinking", "reasoning", "reasoning_text")
 _MEDIA = re.compile("image|audio|video|file|document")
-_LIST_OF_OBJECTS = re.compile(r"""\s*\[\s*(\{\s*["']|\]\s*$)""")
+_LIST_OF_OBJECTS = re.compile(r"""\[\s*(\{\s*["']|\]\s*$)""")
 
 
 class ToolCall(NamedTuple):

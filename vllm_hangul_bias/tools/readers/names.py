@@ -2,11 +2,11 @@
 
 import re
 import unicodedata
-from enum import Enum, auto
+from enum import IntEnum, auto
 from functools import lru_cache
 
 
-class Meaning(Enum):
+class Meaning(IntEnum):
     ANSWER = auto()
     # `text` is an answer in one file, and the input in the next.
     TEXT = auto()

@@ -1,5 +1,6 @@
 """Find what the model was asked in one row: a request's body, turns or a text."""
 
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from vllm_hangul_bias.policy.conversation import Conversation, Turn
@@ -14,7 +15,7 @@ from vllm_hangul_bias.tools.readers.messages import (
 )
 from vllm_hangul_bias.tools.readers.names import Meaning, keys_by_meaning, plain_name
 
-_WRAPPERS = ("body", "request", "request_body", "params")
+WRAPPERS = ("body", "request", "request_body", "params")
 
 
 class Asked(NamedTuple):
@@ -24,9 +25,15 @@ class Asked(NamedTuple):
     prompt: Any
 
 
+@lru_cache(maxsize=256)
+def may_hold_prompt(keys: tuple[str, ...]) -> bool:
+    meanings = keys_by_meaning(keys).keys() & {Meaning.PROMPT, Meaning.TURNS, Meaning.SYSTEM}
+    return bool(meanings) or any(key in keys for key in WRAPPERS)
+
+
 def request_in(row: Any) -> tuple[str, Any]:
     """Return the request that a batch line or a log wraps, after its path; or else the row."""
-    for key in _WRAPPERS:
+    for key in WRAPPERS:
         if isinstance(row, dict) and isinstance(inner := row.get(key), dict):
             path, body = request_in(inner)
             if keys_by_meaning(tuple(body)).keys() & {Meaning.PROMPT, Meaning.TURNS}:

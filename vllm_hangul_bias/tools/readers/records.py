@@ -2,12 +2,14 @@
 
 from collections import deque
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any
 
+import msgspec
+
 from vllm_hangul_bias.policy.conversation import Conversation, Turn
-from vllm_hangul_bias.tools.readers.answers import Answer, answers_in
+from vllm_hangul_bias.tools.readers.answers import PACKED_STARTS, Answer, answers_in
 from vllm_hangul_bias.tools.readers.fields import key_named, listed, select
+from vllm_hangul_bias.tools.readers.flat_rows import flat_keys
 from vllm_hangul_bias.tools.readers.limits import MOST_CHARACTERS, TOO_DEEP, TOO_LONG
 from vllm_hangul_bias.tools.readers.messages import (
     ToolCall,
@@ -20,6 +22,7 @@ from vllm_hangul_bias.tools.readers.messages import (
 from vllm_hangul_bias.tools.readers.names import Meaning, keys_by_meaning
 from vllm_hangul_bias.tools.readers.prompts import (
     as_conversation,
+    may_hold_prompt,
     prompts_under,
     request_in,
     system_of,
@@ -35,8 +38,7 @@ _NESTS = ("response.body", "response", "result.message", "request", "body", "met
 _MOST_WAITING = 100
 
 
-@dataclass(slots=True)
-class Record:
+class Record(msgspec.Struct):
     """One answer. A row with several choices or assistant turns gives several records."""
 
     file: str  # as a message calls it, with the sheet if a workbook has several
@@ -83,35 +85,65 @@ def read_records(
     waiting: deque[Turn] = deque(maxlen=_MOST_WAITING)
     has_text = False
     for name, line, row in read_rows(source, wanted, plain=plain):
-        try:
-            if not field and is_message(row) and _is_prompt_row(row):
-                waiting += turns_of(row)
+        if type(row) is dict and (keys := flat_keys(tuple(row), field, prompt_field)):
+            key, prompt_key = keys
+            text = row[key]
+            if _is_plain(text) and (not prompt_key or _is_plain(row[prompt_key])) and not waiting:
+                has_text = has_text or not text.isspace()
+                turns = (Turn("user", row[prompt_key]),) if prompt_key else ()
+                yield Record(name, line, row, key, text, (), prompt_key, turns)
                 continue
-            answers = answers_in(row, field, prompt_field)
-            prompt = None
-            for path, text, calls, earlier in answers:
-                if earlier is not None and not _is_elsewhere(row, prompt_field):
-                    read, turns = "earlier turns", system_of(row) + earlier
-                elif waiting:
-                    read, turns = "earlier rows", tuple(waiting)
-                else:
-                    read, turns = prompt = prompt or (
-                        _named_prompt(row, prompt_field, answers)
-                        if prompt_field
-                        else _usual_prompt(row, field)
-                    )
-                if text and len(text) > MOST_CHARACTERS:
-                    raise ValueError(TOO_LONG)
-                has_text = has_text or bool(calls or (text and text.strip()))
-                yield Record(name, line, row, path, text, calls, read, turns)
-            if not answers:
-                yield Record(name, line, row, field or "", None, (), "", ())
-            waiting.clear()
+        try:
+            for record in _search(name, line, row, field, prompt_field, waiting):
+                has_text = has_text or bool(record.tool_calls or (record.text or "").strip())
+                yield record
         except (ValueError, RecursionError) as error:
-            cause = TOO_DEEP if isinstance(error, RecursionError) else error
-            raise ValueError(f"{name}, line {line}: {cause}") from None
+            raise refusal(name, line, error) from None
     if not has_text:
         raise ValueError(f"{source.name} holds no text to check.")
+
+
+def _is_plain(value: Any) -> bool:
+    return (
+        type(value) is str
+        and 0 < len(value) <= MOST_CHARACTERS
+        and not value.startswith(PACKED_STARTS)
+    )
+
+
+def _search(
+    name: str,
+    line: int,
+    row: Any,
+    field: str | None,
+    prompt_field: str | None,
+    waiting: deque[Turn],
+) -> Iterator[Record]:
+    """Yield the records in a row of any shape. A row that is one prompt turn joins `waiting`."""
+    if not field and is_message(row) and _is_prompt_row(row):
+        waiting += turns_of(row)
+        return
+    answers = answers_in(row, field, prompt_field) or [Answer(field or "", None)]
+    if prompt_field:
+        prompt = _named_prompt(row, prompt_field, answers)
+    else:
+        prompt = ("earlier rows", tuple(waiting)) if waiting else _usual_prompt(row, field)
+    waiting.clear()
+    for path, text, calls, earlier in answers:
+        if text and len(text) > MOST_CHARACTERS:
+            raise ValueError(TOO_LONG)
+        if earlier is None or _is_elsewhere(row, prompt_field):
+            yield Record(name, line, row, path, text, calls, *prompt)
+        else:
+            yield Record(
+                name, line, row, path, text, calls, "earlier turns", system_of(row) + earlier
+            )
+
+
+def refusal(name: str, line: int, error: Exception) -> ValueError:
+    """Return an error about a row, with its place."""
+    cause = TOO_DEEP if isinstance(error, RecursionError) else error
+    return ValueError(f"{name}, line {line}: {cause}")
 
 
 def id_of(row: Any) -> str | None:
@@ -146,7 +178,7 @@ def _named_prompt(row: Any, prompt_field: str, answers: list[Answer]) -> tuple[s
 
 
 def _usual_prompt(row: Any, field: str | None) -> tuple[str, Conversation]:
-    if not isinstance(row, dict):
+    if not isinstance(row, dict) or not may_hold_prompt(tuple(row)):
         return "", ()
     path, body = request_in(row)
     found = usual_prompts(body, path)

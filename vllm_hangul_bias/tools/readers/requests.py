@@ -7,7 +7,6 @@ from typing import Any, Literal
 
 from vllm_hangul_bias.policy.conversation import Conversation
 from vllm_hangul_bias.tools.readers.fields import describe, listed
-from vllm_hangul_bias.tools.readers.limits import TOO_DEEP
 from vllm_hangul_bias.tools.readers.messages import is_conversation, role_of, text_of, unpacked
 from vllm_hangul_bias.tools.readers.names import Meaning, keys_by_meaning
 from vllm_hangul_bias.tools.readers.prompts import (
@@ -19,7 +18,7 @@ from vllm_hangul_bias.tools.readers.prompts import (
     usual_prompts,
     without_answer,
 )
-from vllm_hangul_bias.tools.readers.records import id_of
+from vllm_hangul_bias.tools.readers.records import id_of, refusal
 from vllm_hangul_bias.tools.readers.rows import Source, read_rows
 from vllm_hangul_bias.tools.readers.tables import Wanted
 
@@ -66,8 +65,7 @@ def read_requests(source: Source) -> Iterator[Request]:
                     turns = system_of(body) + as_conversation(body.get("messages", asked.prompt))
                     yield Request(name, line, row, asked.field, api, body, turns)
         except (ValueError, RecursionError) as error:
-            cause = TOO_DEEP if isinstance(error, RecursionError) else error
-            raise ValueError(f"{name}, line {line}: {cause}") from None
+            raise refusal(name, line, error) from None
     if is_empty:
         raise ValueError(f"{source.name} holds no prompts.")
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 from vllm_hangul_bias.tools.readers.csv_rows import csv_rows, is_tabbed_header
 from vllm_hangul_bias.tools.readers.frames import frame_rows
-from vllm_hangul_bias.tools.readers.json_rows import json_rows
+from vllm_hangul_bias.tools.readers.json_rows import is_utf8_json_lines, json_rows, utf8_json_rows
 from vllm_hangul_bias.tools.readers.limits import MOST_CHARACTERS, TOO_LONG
 from vllm_hangul_bias.tools.readers.streams import STREAM_START, event_rows, joined
 from vllm_hangul_bias.tools.readers.tables import Wanted
@@ -76,23 +76,30 @@ def read_rows(source: Source, wanted: Wanted, *, plain: str) -> Iterator[Row]:
 def _text_rows(source: Source, wanted: Wanted, chosen: str | None, plain: str) -> Iterator[Row]:
     name = source.name
     with open_text(source.path, source.encoding) as file:
-        # A longer line comes in pieces, and its first piece is already over the limit.
-        pieces = iter(partial(file.readline, MOST_CHARACTERS + 1), "")
-        blank_lines, first = _first_text(pieces)
-        lines = chain("\n" * blank_lines, [first], pieces)
-        has_fields = bool(wanted.field or wanted.others)
-        chosen = chosen or _format_of(first, wanted) or ("csv" if has_fields else plain)
-        rows: Iterable[tuple[int, Any]]
-        if chosen in ("json", "jsonl"):
-            rows = _json_rows(lines, name, wanted.field, is_stream=bool(STREAM_START.match(first)))
-        elif chosen == "csv":
-            rows = csv_rows(lines, name, wanted)
-        elif has_fields:
-            raise ValueError(f"{name} is read as plain text, which has no fields.")
-        else:
-            rows = _plain_lines(lines, name) if chosen == "lines" else [(1, _whole(lines, name))]
-        for number, value in rows:
+        for number, value in _values(file, name, wanted, chosen, plain):
             yield name, number, value
+
+
+def _values(
+    file: TextIO, name: str, wanted: Wanted, chosen: str | None, plain: str
+) -> Iterable[tuple[int, Any]]:
+    if chosen in (None, "json", "jsonl") and is_utf8_json_lines(file):
+        return _regrouped(utf8_json_rows(file.buffer, name), name, wanted.field)
+    # A longer line comes in pieces, and its first piece is already over the limit.
+    pieces = iter(partial(file.readline, MOST_CHARACTERS + 1), "")
+    blank_lines, first = _first_text(pieces)
+    lines = chain("\n" * blank_lines, [first], pieces)
+    has_fields = bool(wanted.field or wanted.others)
+    chosen = chosen or _format_of(first, wanted) or ("csv" if has_fields else plain)
+    if chosen in ("json", "jsonl"):
+        if STREAM_START.match(first):
+            return joined(event_rows(lines, name), name, are_events=True)
+        return _regrouped(json_rows(lines, name), name, wanted.field)
+    if chosen == "csv":
+        return csv_rows(lines, name, wanted)
+    if has_fields:
+        raise ValueError(f"{name} is read as plain text, which has no fields.")
+    return _plain_lines(lines, name) if chosen == "lines" else [(1, _whole(lines, name))]
 
 
 def _first_text(lines: Iterable[str]) -> tuple[int, str]:
@@ -109,12 +116,10 @@ def _format_of(first_line: str, wanted: Wanted) -> str | None:
     return "csv" if is_tabbed_header(first_line, wanted) else None
 
 
-def _json_rows(
-    lines: Iterator[str], name: str, field: str | None, *, is_stream: bool
+def _regrouped(
+    rows: Iterator[tuple[int, Any]], name: str, field: str | None
 ) -> Iterator[tuple[int, Any]]:
-    if is_stream:
-        return joined(event_rows(lines, name), name, are_events=True)
-    rows = json_rows(lines, name)
+    """Split a data frame into its rows, and join a stream's chunks into one."""
     if (first := next(rows, None)) is None:
         return rows
     rows = chain([first], rows)

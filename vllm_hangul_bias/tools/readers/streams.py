@@ -27,8 +27,10 @@ def is_chunk(row: Any) -> bool:
         return False
     if "choices" in row:
         choices = row["choices"]
-        return row.get("object") == "chat.completion.chunk" or (
-            isinstance(choices, list) and any(isinstance(c, dict) and "delta" in c for c in choices)
+        if row.get("object") in ("chat.completion", "chat.completion.chunk"):
+            return row["object"] == "chat.completion.chunk"
+        return isinstance(choices, list) and any(
+            isinstance(c, dict) and "delta" in c for c in choices
         )
     return "type" in row and bool(_EVENT.match(str(row["type"])))
 
@@ -57,7 +59,8 @@ def joined(
     streams: dict[str, _Stream] = {}
     key = ""
     for line, row in rows:
-        if not (is_chunk(row) or (are_events and isinstance(row, dict) and "choices" in row)):
+        may_be_chunk = type(row) is dict and ("choices" in row or "type" in row)
+        if not (may_be_chunk and ((are_events and "choices" in row) or is_chunk(row))):
             yield line, row
             continue
         # Only OpenAI's chunks name their answer. Any other event goes on with the latest one.
