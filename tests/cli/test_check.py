@@ -342,6 +342,8 @@ def test_a_long_cell(check):
         (("a.csv", "text,llm\n안녕,식습관이 健康을 지켜 줍니다"), "'text', 'llm' all fit"),
         (("a.csv", "no,type,llm\na,text,中\nb,text,가"), "Line 1 has 'no', 'type', 'llm'"),
         (("a.csv", "평가 항목,답변,\nno,kind,llm\n1,a,中"), "Line 2 has 'no', 'kind', 'llm'"),
+        (("a.csv", "type,llm\nanswer,中\ntext,가"), "Line 1 has 'type', 'llm'"),
+        (("a.csv", "항목,답변\n작성자,홍\nllm,score\n中,3"), "no clear column"),
         (("a.csv", "answer,answer\n가,中"), "several columns are named 'answer'"),
         (("a.jsonl", jsonl({"messages": [ASKED, HISTORY], "answer": "B"})), "all fit"),
         (("a.jsonl", jsonl({"messages": [ASKED, turn("robot", "中"), HISTORY]})), "'robot'"),

@@ -8,6 +8,8 @@ from vllm_hangul_bias.tools.readers.fields import listed
 from vllm_hangul_bias.tools.readers.names import Meaning, meaning_of, plain_name
 
 HEADER_WITHIN_LINES = 30
+_MOST_TITLES = 4
+_KEY = re.compile(r"[A-Za-z]\w*", re.ASCII)
 _NUMBER = re.compile(r"[-+]?\d[\d.,:/ -]*")
 
 
@@ -25,6 +27,12 @@ class Line(NamedTuple):
     def reach(self) -> int:
         """The number of columns up to the last filled one."""
         return max((at for at, cell in enumerate(self.cells, start=1) if cell.strip()), default=0)
+
+    @property
+    def is_all_names(self) -> bool:
+        """Whether it has several cells, and each is a usual name or is spelled as a key is."""
+        names = self.names
+        return len(names) > 1 and all(_KEY.fullmatch(name) or _meaning(name) for name in names)
 
     @property
     def likeness(self) -> int:
@@ -49,7 +57,7 @@ class Wanted(NamedTuple):
 
 
 def find_header(head: Sequence[Line], wanted: Wanted) -> Line | None:
-    """Return the header among a table's first rows, or None unless exactly one row fits.
+    """Return the header among a table's first rows, or None if no row clearly is.
 
     A wanted name can also stand in a title above the header, or in a cell below it.
     """
@@ -59,7 +67,7 @@ def find_header(head: Sequence[Line], wanted: Wanted) -> Line | None:
         for at, row in enumerate(rows)
         if wanted.names_in(row)
         and not _is_data(row, rows[:at], rows[at + 1 :], wanted)
-        and not _is_title(row, rows[at + 1 : at + 2], wanted)
+        and not _is_title(row, rows[at + 1 :], wanted)
     ]
     # A name alone in its row heads a table of one column, unless a wider header follows it.
     return next((row for row in fitting if len(row.names) > 1), fitting[0] if fitting else None)
@@ -107,24 +115,27 @@ def _is_data(row: Line, above: Sequence[Line], below: Sequence[Line], wanted: Wa
         likeness = -1
     return any(
         len(other.names) >= max(len(row.names), 2)
-        and other.likeness >= max(likeness, 0)
-        and not _is_title(other, [row], wanted)
+        and (other.likeness >= max(likeness, 0) or (likeness < 2 and other.is_all_names))
+        and not (row.is_all_names and _is_title(other, [row], wanted))
         for other in above
     )
 
 
-def _is_title(row: Line, next_rows: Sequence[Line], wanted: Wanted) -> bool:
-    """A row is a title if the next one looks more like the header."""
-    if not next_rows or len(row.cells) == 1 or (following := next_rows[0]).likeness < 0:
+def _is_title(row: Line, below: Sequence[Line], wanted: Wanted) -> bool:
+    """A row is a title if the table is wider, or a row just below looks more like the header."""
+    if len(row.cells) == 1:
         return False
-    if set(following.cells) == set(row.cells):
-        return False
-    if wanted.field and not wanted.names_in(following):
-        return False
-    is_wider = row.reach < following.reach <= len(row.cells)
-    # In a tie the user's --field decides. Without it, neither row is taken for the header.
-    least = max(row.likeness, 1) + bool(wanted.field or wanted.names_in(following))
-    return is_wider or following.likeness >= least
+    if wanted.field:
+        # The user has named the column, so only another row with that name can compete.
+        below = [other for other in below if wanted.names_in(other) and other.likeness >= 0]
+    if row.likeness < 2 and any(row.reach < other.reach <= len(row.cells) for other in below):
+        return True
+    return any(
+        other.likeness > max(row.likeness, 1)
+        or (row.likeness < 2 and other.is_all_names and not wanted.field)
+        for other in below[:_MOST_TITLES]
+        if set(other.cells) != set(row.cells)
+    )
 
 
 def _shares_a_cell(row: Line, other: Line, wanted: Wanted) -> bool:
