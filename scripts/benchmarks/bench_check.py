@@ -10,10 +10,13 @@ import statistics
 import subprocess
 import sys
 import tempfile
+from itertools import starmap
 from pathlib import Path
 from typing import NamedTuple
 
-# What one would write in five minutes. It knows no regions, and lists no findings.
+# It runs the version in the working directory, whichever one is installed.
+CHECK = "import sys; sys.path[:0] = ['.', 'kernels']; import vllm_hangul_bias.cli as c; c.main()"
+# The simplest program that gives the same totals. It knows no regions, and lists no findings.
 PLAIN_LOOP = r"""
 import json, sys, regex
 foreign = regex.compile(r"[^\p{Hangul}\p{Latin}\p{Greek}\p{Common}\p{Inherited}]")
@@ -31,9 +34,9 @@ class Run(NamedTuple):
     counts: str
 
 
-def measure(command: list[str]) -> Run:
+def measure(command: list[str], folder: Path | None) -> Run:
     with tempfile.TemporaryFile("w+") as output:
-        _, _, usage = os.wait4(subprocess.Popen(command, stdout=output).pid, 0)
+        _, _, usage = os.wait4(subprocess.Popen(command, stdout=output, cwd=folder).pid, 0)
         output.seek(0)
         counts = re.search(r'"texts": (\d+), "with_banned": (\d+)', output.readline())
     if counts is None:
@@ -48,6 +51,7 @@ def main() -> None:
     parser.add_argument("--field", required=True)
     parser.add_argument("--megabytes", type=int, nargs="+", default=[100, 1000])
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--beside", type=Path, help="a clone of another version, to time as well")
     args = parser.parse_args()
     sample = args.sample.read_bytes().rstrip(b"\n") + b"\n"
     print("| MB | Program | CPU seconds, median (range) | Peak MB | Texts | With banned |")
@@ -56,13 +60,24 @@ def main() -> None:
         with tempfile.NamedTemporaryFile(suffix=".jsonl") as file:
             file.writelines([sample] * max(round(megabytes * 1e6 / len(sample)), 1))
             file.flush()
-            check = ["-m", "vllm_hangul_bias.cli", "check", file.name, "--field", args.field]
+            check = [
+                sys.executable,
+                "-c",
+                CHECK,
+                "check",
+                file.name,
+                "--field",
+                args.field,
+                "--json",
+            ]
             programs = {
-                "`check --json`": [sys.executable, *check, "--json"],
-                "plain loop": [sys.executable, "-c", PLAIN_LOOP, file.name, args.field],
+                "`check --json`": (check, Path(__file__).parents[2]),
+                "plain loop": ([sys.executable, "-c", PLAIN_LOOP, file.name, args.field], None),
             }
+            if args.beside:
+                programs[f"`check --json` of {args.beside.name}"] = (check, args.beside)
             # In turns, so that both meet the same load.
-            rounds = [list(map(measure, programs.values())) for _ in range(args.repeats)]
+            rounds = [list(starmap(measure, programs.values())) for _ in range(args.repeats)]
             for name, runs in zip(programs, zip(*rounds, strict=True), strict=True):
                 seconds = [run.cpu_seconds for run in runs]
                 print(

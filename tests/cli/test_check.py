@@ -180,7 +180,11 @@ SAME_ANSWERS = {
         "a.xlsx",
         workbook(**{f"s{n}": [["답변"], [a]] for n, a in enumerate(ANSWERS)}),
     ),
-    "one sheet": ("a.xlsx", workbook(a=[["표지"]], b=[["답변"], *zip(ANSWERS)]), "--sheet=b"),
+    "one sheet": (
+        "a.xlsx",
+        workbook(a=[["답변"], ["中"]], b=[["답변"], *zip(ANSWERS)]),
+        "--sheet=b",
+    ),
     "parquet": ("a.parquet", parquet(ROWS)),
     "parquet of turns": (
         "a.parquet",
@@ -286,6 +290,17 @@ def test_groups_in_json(check):
     assert (groups, report["findings"][0]["id"]) == ([("a", 2, 1), ("b", 1, 0)], "7")
 
 
+def test_a_sheet_of_notes_is_skipped_aloud(check, caplog):
+    _, report = check("a.xlsx", workbook(표지=[["1월 상담 기록"]], 기록=[["답변"], ["中"]]))
+    assert report["findings"][0]["file"].endswith("a.xlsx[기록]")
+    assert "a.xlsx[표지]" in caplog.text
+
+
+def test_an_empty_cell_is_no_clean_text(check):
+    _, report = check("a.csv", "id,answer\n1.0,\n2.0,中")
+    assert (report["texts"], report["without_text"], report["findings"][0]["id"]) == (1, 1, "2")
+
+
 def test_zstandard(tmp_path):
     with xopen(tmp_path / "a.jsonl.zst", "w", threads=0) as file:
         file.write(json.dumps({"answer": "中"}))
@@ -333,7 +348,7 @@ def test_a_long_cell(check):
         (("a.csv", table().encode("cp949")), "--encoding"),
         (("a.xls", b"PK"), "Save it as .xlsx or CSV"),
         (("a.xlsx", b"PK"), "not an Excel workbook"),
-        (("a.xlsx", workbook(a=[["표지"]], b=[["답변"], ["가"]])), "add --sheet"),
+        (("a.xlsx", workbook(a=[["no", "llm"], [1, "中"]], b=[["답변"], ["가"]])), "add --sheet"),
         (("a.xlsx", workbook(a=[["답변"], ["가"]]), "--sheet=b"), "no sheet 'b'"),
         (("a.parquet", parquet(ROWS)[:-9]), "not Parquet"),
         (("a.jsonl.gz", gzip.compress(jsonl(*ROWS).encode())[:-9]), "cut off"),
@@ -347,7 +362,7 @@ def test_a_long_cell(check):
         (("a.csv", "answer,answer\n가,中"), "several columns are named 'answer'"),
         (("a.jsonl", jsonl({"messages": [ASKED, HISTORY], "answer": "B"})), "all fit"),
         (("a.jsonl", jsonl({"messages": [ASKED, turn("robot", "中"), HISTORY]})), "'robot'"),
-        (("a.jsonl", jsonl({"messages": [HISTORY] * (MOST_TURNS + 1)})), "10,000 turns"),
+        (("a.jsonl", jsonl({"messages": [HISTORY] * (MOST_TURNS + 1)})), "2,000 turns"),
         (("a.jsonl", jsonl(*ROWS), "--by=tenant"), "No record has a value for --by tenant"),
         (("a.log", server_sent(chat_chunks("가")) + "中"), "not `data:`"),
         (("a.txt", " \n"), "no text"),

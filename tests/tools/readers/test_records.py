@@ -42,6 +42,7 @@ ONE_ANSWER = {
     "stream in a field": jsonl({"id": "r1", "response": server_sent(CHUNKS)}),
     "anthropic stream": server_sent(logs.anthropic_events(TEXT, ARGUMENTS)),
     "responses stream": server_sent(logs.responses_events(TEXT, ARGUMENTS)),
+    "its last event alone": jsonl(logs.responses_events(TEXT, ARGUMENTS)[-1]),
 }
 
 

@@ -4,34 +4,30 @@ import csv
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 
+from vllm_hangul_bias.tools.readers import tables
 from vllm_hangul_bias.tools.readers.limits import MOST_CHARACTERS, TOO_LONG
-from vllm_hangul_bias.tools.readers.tables import (
-    HEADER_WITHIN_LINES,
-    Line,
-    Wanted,
-    find_header,
-    named_rows,
-    no_header,
-)
+from vllm_hangul_bias.tools.readers.tables import Cells, Line, Wanted
 
 _SEPARATORS = ",;\t|"
 # One column has no separator, so a comma in it is text whether it is quoted or not.
 _NO_SEPARATOR = "\x1f"
 
 
-def csv_rows(
-    lines: Iterator[str], name: str, wanted: Wanted
-) -> Iterator[tuple[int, dict[str, str]]]:
+def csv_rows(lines: Iterator[str], name: str, wanted: Wanted) -> Iterator[tuple[int, Cells]]:
     """Yield each row's first line number, and its cells under their columns' names."""
     csv.field_size_limit(MOST_CHARACTERS)
-    head = list(islice(lines, HEADER_WITHIN_LINES))
+    head = []
+    for line in islice(lines, tables.HEADER_WITHIN_LINES):
+        head.append(line)
+        if len(line) > MOST_CHARACTERS:
+            raise ValueError(f"{name}, line {len(head)}: {TOO_LONG}")
     if not "".join(head).strip():
         return
     readings = {mark: list(_split(head, name, mark, strict=False)) for mark in _SEPARATORS}
-    headers = {mark: find_header(reading, wanted) for mark, reading in readings.items()}
+    headers = {mark: tables.find_header(reading, wanted) for mark, reading in readings.items()}
     found = [(header, mark) for mark, header in headers.items() if header]
     if not found:
-        raise no_header(list(chain(*readings.values())), name, wanted)
+        raise tables.no_header(list(chain(*readings.values())), name, wanted)
     header, separator = max(
         found, key=lambda one: (len(one[0].names) > 1, -one[0].number, len(one[0].cells))
     )
@@ -39,7 +35,7 @@ def csv_rows(
     # Strict, because an unclosed quote would otherwise swallow the rows after it.
     rows = _split(chain(head[header.number - 1 :], lines), name, mark, header.number, strict=True)
     next(rows)
-    yield from named_rows(header, rows, name, wanted, separator=separator)
+    yield from tables.named_rows(header, rows, name, wanted, separator=separator)
 
 
 def is_tabbed_header(line: str, wanted: Wanted) -> bool:

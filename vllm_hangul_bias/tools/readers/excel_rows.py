@@ -1,5 +1,6 @@
 """The sheets of an Excel workbook, through openpyxl of the extra `excel`."""
 
+import logging
 import warnings
 from collections.abc import Iterator
 from contextlib import closing
@@ -9,23 +10,19 @@ from typing import Any
 import openpyxl
 from openpyxl.utils.escape import unescape
 
+from vllm_hangul_bias.tools.readers import tables
 from vllm_hangul_bias.tools.readers.fields import listed
-from vllm_hangul_bias.tools.readers.tables import (
-    HEADER_WITHIN_LINES,
-    Line,
-    Wanted,
-    find_header,
-    named_rows,
-    no_header,
-)
+from vllm_hangul_bias.tools.readers.tables import Cells, Line, Wanted
 from vllm_hangul_bias.tools.readers.text_files import reporting_damage
 
 _KIND = "an Excel workbook"
+_MOST_NOTE_ROWS = 10
+_log = logging.getLogger(__name__)
 
 
 def excel_rows(
     path: str, wanted: Wanted, only_sheet: str | None
-) -> Iterator[tuple[str, int, dict[str, str]]]:
+) -> Iterator[tuple[str, int, Cells]]:
     """Yield each row of every sheet, after what a message calls its sheet, and its number."""
     # Its warnings are about styles and other features that hold no text.
     warnings.filterwarnings("ignore", module="openpyxl")
@@ -44,17 +41,21 @@ def excel_rows(
 
 def _sheet_rows(
     lines: Iterator[Line], name: str, wanted: Wanted, sheets: int
-) -> Iterator[tuple[int, dict[str, str]]]:
-    head = list(islice((line for line in lines if line.names), HEADER_WITHIN_LINES))
+) -> Iterator[tuple[int, Cells]]:
+    head = list(islice((line for line in lines if line.names), tables.HEADER_WITHIN_LINES))
     if not head:
         return
     width = max(len(line.cells) for line in head)
     head = [Line(number, cells + [""] * (width - len(cells))) for number, cells in head]
-    header = find_header(head, wanted)
+    header = tables.find_header(head, wanted)
     if header is None:
+        is_note = len(head) <= _MOST_NOTE_ROWS and all(len(line.names) == 1 for line in head)
+        if sheets > 1 and is_note:
+            _log.warning("Skipped %r, which holds a few lines of notes and no table.", name)
+            return
         advice = " To read one sheet only, add --sheet." if sheets > 1 else ""
-        raise ValueError(f"{no_header(head, name, wanted)}{advice}")
-    yield from named_rows(header, chain(head[head.index(header) + 1 :], lines), name, wanted)
+        raise ValueError(f"{tables.no_header(head, name, wanted)}{advice}")
+    yield from tables.named_rows(header, chain(head[head.index(header) + 1 :], lines), name, wanted)
 
 
 def _lines(sheet: Any, path: str) -> Iterator[Line]:

@@ -4,7 +4,8 @@ from typing import Any
 
 MOST_CHARACTERS = 32_000_000
 MOST_LEVELS = 200
-MOST_TURNS = 10_000
+# Each turn is judged with all those before it, so the work grows with the square of this.
+MOST_TURNS = 2_000
 
 _NESTING = (dict, list)
 

@@ -69,7 +69,7 @@ def is_conversation(value: Any) -> bool:
 def unpacked(value: Any) -> Any:
     """Return the list of objects that a table's cell spells in JSON or Python, or else `value`."""
     if isinstance(value, str) and _LIST_OF_OBJECTS.match(value):
-        for parse in (json.loads, ast.literal_eval):
+        for parse in (json.loads, _from_python):
             try:
                 return parse(value)
             except (ValueError, SyntaxError, TypeError, RecursionError):
@@ -187,6 +187,11 @@ def _tool_call(call: Any) -> ToolCall:
             return ToolCall(str(holder.get("name") or ""), "")
     # A call in an unknown spelling is judged whole, so that nothing in it is missed.
     return ToolCall("", _json_text(call))
+
+
+def _from_python(text: str) -> Any:
+    # The trip through JSON leaves only JSON's types, and only strings as keys.
+    return json.loads(json.dumps(ast.literal_eval(text)))
 
 
 def _json_text(value: Any) -> str:

@@ -1,5 +1,6 @@
 """A log as a stream of records: each is one answer, with the conversation before it."""
 
+import re
 from collections import deque
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -36,6 +37,7 @@ _ANSWER_COLUMNS = (Meaning.ANSWER, Meaning.TEXT, Meaning.TURNS)
 _NESTS = ("response.body", "response", "result.message", "request", "body", "metadata")
 # In a log of one message a row, this many rows before an answer can be its prompt.
 _MOST_WAITING = 100
+_POINT_ZERO = re.compile(r"^(\d+)\.0$")
 
 
 class Record(msgspec.Struct):
@@ -62,7 +64,7 @@ class Record(msgspec.Struct):
             except ValueError:
                 continue
             if values:
-                return ", ".join(str(value).strip() for value in values)
+                return ", ".join(map(_label, values))
         return None
 
 
@@ -149,8 +151,13 @@ def refusal(name: str, line: int, error: Exception) -> ValueError:
 def id_of(row: Any) -> str | None:
     """Return what the row is called in the system that wrote it."""
     keys = keys_by_meaning(tuple(row)).get(Meaning.ID, []) if isinstance(row, dict) else []
-    values = (row[key] for key in keys if isinstance(row[key], str | int))
-    return next(filter(None, (str(value).strip() for value in values)), None)
+    values = (row[key] for key in keys if isinstance(row[key], str | int | float))
+    return next(filter(None, map(_label, values)), None)
+
+
+def _label(value: Any) -> str:
+    # pandas writes 7 as 7.0 once a column has had a gap.
+    return _POINT_ZERO.sub(r"\1", str(value).strip())
 
 
 def _is_prompt_row(message: dict[str, Any]) -> bool:

@@ -7,11 +7,13 @@ from typing import Any
 
 from vllm_hangul_bias.tools.readers.json_rows import decode_line
 from vllm_hangul_bias.tools.readers.limits import MOST_CHARACTERS, TOO_LONG
+from vllm_hangul_bias.tools.readers.messages import content_of
 
 STREAM_START = re.compile(r"\s*(data: ?(\{|\[DONE\])|event: ?[\w.]+\s*(\n|$))")
 _DONE = {"type": "[DONE]"}
 _EVENT = re.compile(r"message_(start|delta|stop)$|content_block_|response\.|ping$|\[DONE\]")
 _FIRST_EVENTS = ("message_start", "response.created")
+_LAST_EVENTS = ("response.completed", "response.incomplete")
 _TEXT_EVENTS = ("response.output_text.delta", "response.refusal.delta")
 _CALL_EVENTS = ("response.function_call_arguments.delta", "response.custom_tool_call_input.delta")
 # A log of concurrent requests interleaves their chunks. Past this many, the oldest is given out.
@@ -73,7 +75,7 @@ def joined(
         stream = streams.get(key) or streams.setdefault(key, _Stream(line))
         try:
             stream.add(row)
-        except (TypeError, AttributeError, KeyError):
+        except (TypeError, AttributeError, KeyError, ValueError):
             raise ValueError(f"{name}, line {line}: a stream's chunk is malformed.") from None
         if stream.length > MOST_CHARACTERS:
             raise ValueError(f"{name}, line {stream.line}: {TOO_LONG}")
@@ -94,7 +96,7 @@ class _Stream:
         if "choices" not in chunk:
             self._add_event(chunk["type"], chunk)
             return
-        self._fields = self._fields or chunk
+        self._fields = self._fields or _labels(chunk)
         for choice in chunk["choices"] or []:
             index, delta = choice.get("index"), choice.get("delta") or choice.get("message") or {}
             self._append(index, None, delta.get("content") or delta.get("refusal"))
@@ -107,7 +109,7 @@ class _Stream:
             self.is_finished |= bool(choice.get("finish_reason"))
 
     def completion(self) -> JoinedStream:
-        choices = []
+        choices: list[dict[str, Any]] = []
         for index, slots in self._pieces.items():
             texts = {slot: "".join(pieces) for slot, pieces in slots.items()}
             content = texts.pop(None, None)
@@ -116,13 +118,12 @@ class _Stream:
                 for slot, arguments in texts.items()
             ]
             choices.append({"message": {"content": content, "tool_calls": calls}})
-        fields = {key: self._fields[key] for key in self._fields if _is_label(self._fields[key])}
-        return JoinedStream(fields, choices=choices or [{"message": None}])
+        return JoinedStream(self._fields, choices=choices or [{"message": None}])
 
     def _add_event(self, kind: str, event: dict[str, Any]) -> None:
         slot = event.get("index", event.get("output_index", 0))
         if kind in _FIRST_EVENTS:
-            self._fields = event.get("message") or event["response"]
+            self._fields = _labels(event.get("message") or event["response"])
         elif kind in ("content_block_start", "response.output_item.added"):
             block = event.get("content_block") or event["item"]
             self._append(0, None, block.get("text"))
@@ -133,6 +134,13 @@ class _Stream:
             self._append(0, slot, event["delta"].get("partial_json"))
         elif kind in _TEXT_EVENTS + _CALL_EVENTS:
             self._append(0, None if kind in _TEXT_EVENTS else slot, event["delta"])
+        elif kind in _LAST_EVENTS and not self._pieces:
+            # Some logs keep only this event, which repeats the whole answer.
+            text, calls, _, _ = content_of(event["response"]["output"])
+            self._fields = _labels(event["response"])
+            self._append(0, None, text)
+            for position, call in enumerate(calls):
+                self._append(0, position, call.arguments, call.name)
 
     def _append(self, choice: Any, slot: Any, piece: str | None, name: str | None = None) -> None:
         if piece is not None:
@@ -153,5 +161,6 @@ def _ended(streams: dict[str, _Stream], latest: str, row: dict[str, Any]) -> lis
     return [latest] if latest in streams else []
 
 
-def _is_label(value: Any) -> bool:
-    return isinstance(value, str | int | float)
+def _labels(response: dict[str, Any]) -> dict[str, Any]:
+    """Return a response's plain fields, such as its id and its model."""
+    return {key: value for key, value in response.items() if isinstance(value, str | int | float)}

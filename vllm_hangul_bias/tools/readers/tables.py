@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import zip_longest
 from typing import NamedTuple
 
 from vllm_hangul_bias.tools.readers.fields import listed
@@ -11,6 +12,8 @@ HEADER_WITHIN_LINES = 30
 _MOST_TITLES = 4
 _KEY = re.compile(r"[A-Za-z]\w*", re.ASCII)
 _NUMBER = re.compile(r"[-+]?\d[\d.,:/ -]*")
+
+Cells = dict[str, str | None]
 
 
 class Line(NamedTuple):
@@ -84,7 +87,7 @@ def no_header(head: Sequence[Line], name: str, wanted: Wanted) -> ValueError:
 
 def named_rows(
     header: Line, lines: Iterable[Line], name: str, wanted: Wanted, *, separator: str = ""
-) -> Iterator[tuple[int, dict[str, str]]]:
+) -> Iterator[tuple[int, Cells]]:
     """Yield each row that is not empty. With a `separator`, a row must fit the header."""
     keys, last_needed = _columns(header, name, wanted)
     header_cells = set(header.cells)
@@ -101,8 +104,8 @@ def named_rows(
                 f"{name}, line {number}: the header has {len(keys)} cells and this row has "
                 f"{len(cells)}. A text with {separator!r} or a new line needs quotes."
             )
-        padding = [""] * (len(keys) - len(cells))
-        yield number, dict(zip(keys, cells + padding, strict=False))
+        # An empty cell is a missing value, as `null` is, and not an empty answer.
+        yield number, {key: cell or None for key, cell in zip_longest(keys, cells[: len(keys)])}
 
 
 def _is_data(row: Line, above: Sequence[Line], below: Sequence[Line], wanted: Wanted) -> bool:
