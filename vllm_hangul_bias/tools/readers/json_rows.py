@@ -49,7 +49,8 @@ def utf8_json_rows(file: BinaryIO, name: str) -> Iterator[tuple[int, Any]]:
             except (ValueError, RecursionError):
                 # Python also writes NaN and lone surrogates, which msgspec refuses.
                 value = None
-            if type(value) is dict and not is_too_deep(value, len(line)):
+            is_flat = line.rfind(b"{") == 0 and line.find(b"[") < 0
+            if type(value) is dict and (is_flat or not is_too_deep(value, len(line))):
                 yield number, value
                 continue
         elif len(line) > most_bytes:

@@ -12,6 +12,8 @@ from xopen import xopen
 
 STANDARD_INPUT = "-"
 COMPRESSED_SUFFIXES = (".gz", ".bz2", ".xz", ".zst")
+# The default of a few kilobytes costs a system call for every few records of a log.
+_BUFFER_BYTES = 1 << 18
 
 
 def source_name(path: str | Path) -> str:
@@ -27,9 +29,12 @@ def open_text(path: str | Path, encoding: str | None = None) -> Iterator[TextIO]
     `encoding`. Bytes that do not unpack or decode raise ValueError out of the `with` block.
     """
     is_input = str(path) == STANDARD_INPUT
-    with open(sys.stdin.fileno() if is_input else path, "rb", closefd=not is_input) as stored:
+    target = sys.stdin.fileno() if is_input else path
+    with open(target, "rb", _BUFFER_BYTES, closefd=not is_input) as stored:
         unpacked: Any = xopen(stored, "rb", threads=0)
-        binary = stored if unpacked is stored else io.BufferedReader(_Unpacking(unpacked, path))
+        binary = stored
+        if unpacked is not stored:
+            binary = io.BufferedReader(_Unpacking(unpacked, path), _BUFFER_BYTES)
         encoding = encoding or json.detect_encoding(binary.peek(4)[:4])
         try:
             text = io.TextIOWrapper(binary, encoding)
