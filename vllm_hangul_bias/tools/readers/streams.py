@@ -118,7 +118,9 @@ class _Stream:
                 for slot, arguments in texts.items()
             ]
             choices.append({"message": {"content": content, "tool_calls": calls}})
-        return JoinedStream(self._fields, choices=choices or [{"message": None}])
+        return JoinedStream(
+            self._fields, object="chat.completion", choices=choices or [{"message": None}]
+        )
 
     def _add_event(self, kind: str, event: dict[str, Any]) -> None:
         slot = event.get("index", event.get("output_index", 0))
