@@ -125,7 +125,7 @@ def test_max_findings_keeps_the_totals(check):
     ("answer", "options", "expected"),
     [
         ("파일 `資料` 와 資料", [], ["資料", "資料"]),
-        ("파일 `資料` 와 資料", ["--prompt-field=q"], ["資料"]),
+        ("파일 `資料` 와 資料", ["--prompt-field=q", "--policy=ko, quote=code"], ["資料"]),
         ("파일 `資料` 와 資料", ["--prompt-field=q", "--policy=ko, quote=always"], []),
         ("```py\nx = 1\n```\n그리고 y", ["--policy=ko-strict"], ["y"]),
         ("<think>想</think>答", ["--policy=ko, thinking=utf8"], ["答"]),
