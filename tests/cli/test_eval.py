@@ -183,7 +183,10 @@ def test_an_interrupted_run_resumes(mock, evaluate, stop, status):
         request.hang()
 
     mock.script = script
+    # A shell's background job ignores SIGINT, and a child inherits that unless it is handled here.
+    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
     process = subprocess.Popen([*COMMAND, "--base-url", mock.url, "--concurrency=1"])
+    signal.signal(signal.SIGINT, earlier)
     assert process.wait(timeout=120) == status
     assert len(saved_rows()) == 5
     mock.script, mock.requests = lambda request: "네", []
