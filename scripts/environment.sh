@@ -1,7 +1,7 @@
 # Sourced from the project's root by the scripts beside it.
 
-# use_environment FOLDER ARGUMENT...: activate a virtual environment that holds this checkout and
-# whatever the arguments to `uv pip install` name. uv, because pip takes minutes over vLLM.
+# use_environment FOLDER ARGUMENT... activates a virtual environment in FOLDER. It installs this
+# checkout there, and passes the arguments to `uv pip install`. pip would take minutes over vLLM.
 use_environment() {
   [ -x "$1/bin/uv" ] || { python3 -m venv "$1" && "$1/bin/pip" install --quiet uv; }
   source "$1/bin/activate"

@@ -6,12 +6,13 @@ cd "$(dirname "$0")/.."
 source scripts/environment.sh
 
 tools=(pytest hypothesis pip)
+extras=(--editable ".[transformers,eval]")
 for version in ${@:-0.34 0.35 0.36 oldest newest}; do
   echo "== $version"
   tests=(tests/hf tests/cli/test_try.py)
   case $version in
-    oldest) install=(--resolution lowest-direct "pytest>=8" "hypothesis>=6.100" "pip>=24") ;;
-    newest) install=(--upgrade "${tools[@]}") ;;
+    oldest) install=("${extras[@]}" --resolution lowest-direct "pytest>=8" "hypothesis>=6.100" "pip>=24") ;;
+    newest) install=("${extras[@]}" --upgrade "${tools[@]}") ;;
     *) install=("vllm==$version.*" "${tools[@]}") tests=(tests/plugin tests/back_ends) ;;
   esac
   (
