@@ -1,6 +1,7 @@
-"""Any tokenizer, live or on disk, to the raw bytes of each id.
+"""Read the raw bytes of each id from any tokenizer, live or on disk.
 
-Each library and file format has a module, which is imported only when it is met.
+Each library or file format has one module. transformers is imported only for a folder that
+nothing else can read.
 """
 
 from vllm_hangul_bias.tokenizer.live import vocabulary_of

@@ -13,7 +13,7 @@ _BYTE_OF = {byte: byte for byte in range(256) if byte not in _HIDDEN_BYTES} | {
 
 
 def byte_level(piece: str) -> bytes:
-    """`Ġê°Ģ` is ` 가`. A piece with a character outside that alphabet is plain text."""
+    """Decode GPT-2's alphabet, in which `Ġê°Ģ` is ` 가`. Any other piece is plain text."""
     try:
         return codecs.charmap_encode(piece, "strict", _BYTE_OF)[0]
     except UnicodeEncodeError:
@@ -27,6 +27,6 @@ def byte_fallback(piece: str) -> bytes:
 
 
 def sentencepiece(piece: str, *, has_bytes: bool) -> bytes:
-    """`▁가` is ` 가`."""
+    """Decode a SentencePiece piece, in which `▁가` is ` 가`."""
     text = piece.replace(SPACE_MARK, " ")
     return byte_fallback(text) if has_bytes else text.encode()

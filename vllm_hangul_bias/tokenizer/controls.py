@@ -6,9 +6,9 @@ from typing import NamedTuple, TypeVar
 
 from vllm_hangul_bias.tokenizer.vocabulary import Vocabulary
 
-# Eight times Gemma's. It keeps one damaged id from taking all memory.
+# This is eight times Gemma's vocabulary. Without a limit, one damaged id could take all memory.
 MAX_TOKENS = 1 << 21
-# `<0xEB>` has the shape of markup, and is a byte.
+# The look-ahead leaves out byte pieces such as `<0xEB>`, which are shaped like tags.
 _MARKUP = re.compile(r"<(?!0x[0-9A-Fa-f]{2}>)\S(.*\S)?>|\[\S(.*\S)?\]|｜\S+｜")
 
 Piece = TypeVar("Piece", str, bytes)

@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterable, Iterator
 from operator import methodcaller
 from typing import Any
 
+from tokenizers.decoders import WordPiece
+
 from vllm_hangul_bias.tokenizer import byte_spellings as spellings
 
 Decoder = dict[str, Any]
@@ -14,19 +16,17 @@ _TO_BYTES = {"ByteLevel": spellings.byte_level, "ByteFallback": spellings.byte_f
 def steps_of(decoder: Decoder | None) -> Iterator[Decoder]:
     if decoder is None:
         raise ValueError("it has no decoder, so nothing says what its tokens write")
-    match decoder:
-        case {"type": "Sequence", "decoders": list(steps)}:
-            for step in steps:
-                yield from steps_of(step)
-        case {"type": str()}:
-            yield decoder
-        case _:
-            raise ValueError("its decoder has no type")
+    if decoder["type"] == "Sequence":
+        for step in decoder["decoders"]:
+            yield from steps_of(step)
+    else:
+        yield decoder
 
 
 def decode_each(pieces: Iterable[str], decoder: Decoder | None) -> list[bytes]:
     """Return each piece's bytes; raise ValueError if they depend on its neighbours."""
     to_bytes: Callable[[str], bytes] = str.encode
+    # Once a step has joined the pieces into one text, later steps can see across tokens.
     joined = False
     steps = list(steps_of(decoder))
     if len(steps) > MAX_STEPS:
@@ -57,16 +57,14 @@ def _rewrite(step: Decoder, joined: bool) -> Callable[[str], str]:
         case {"type": "BPEDecoder", "suffix": str(mark)} if not joined:
             return _replace(mark, " ")
         case {"type": "WordPiece", "prefix": str(prefix), "cleanup": bool(cleanup)} if not joined:
-            from tokenizers.decoders import WordPiece
-
-            # Only a piece that is not the first gains its space, or loses its prefix.
+            # The decoder treats a text's first piece apart, so a dummy piece goes before each.
             decode = WordPiece(prefix, cleanup).decode
             return lambda piece: piece and decode(["a", piece])[1:]
     raise ValueError(f"its {step['type']} decoder cannot be read token by token")
 
 
 def _replace(old: str, new: str) -> Callable[[str], str]:
-    # A chain of such steps would grow each token exponentially.
+    # A chain of steps that lengthen text would grow each token exponentially.
     if len(new) > len(old):
         raise ValueError(f"its decoder replaces {old[:20]!r} with a longer text")
     return methodcaller("replace", old, new)

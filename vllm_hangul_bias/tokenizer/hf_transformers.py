@@ -1,4 +1,4 @@
-"""transformers' tokenizers: fast ones, and slow ones over a library that is read exactly."""
+"""transformers' tokenizers: fast ones, and slow ones that wrap tiktoken or SentencePiece."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -15,7 +15,7 @@ from vllm_hangul_bias.tokenizer.loaded import Encode, Tokenizer
 
 
 def load(model: str, *, trust_remote_code: bool) -> Any:
-    """Load with transformers, which takes seconds: for layouts that only its classes know."""
+    """Load a folder that only transformers' own classes can read. This takes seconds."""
     from transformers import AutoTokenizer
 
     try:
@@ -25,10 +25,7 @@ def load(model: str, *, trust_remote_code: bool) -> Any:
 
 
 def read_fast(tokenizer: Any) -> Tokenizer:
-    backend = tokenizer.backend_tokenizer
-    # `all_special_ids` would answer with the unknown token for a name that has no id.
-    special_ids = map(backend.token_to_id, tokenizer.all_special_tokens)
-    return hf_tokenizers.read_live(backend, [i for i in special_ids if i is not None])
+    return hf_tokenizers.read_live(tokenizer.backend_tokenizer, tokenizer.all_special_tokens)
 
 
 def read_over_tiktoken(tokenizer: Any, encoding: Any) -> Tokenizer:
@@ -37,7 +34,7 @@ def read_over_tiktoken(tokenizer: Any, encoding: Any) -> Tokenizer:
 
 
 def read_over_sentencepiece(tokenizer: Any, processor: Any) -> Tokenizer:
-    """Go by the tokenizer's ids: fairseq's models shift those of the SentencePiece file."""
+    """Use the wrapper's ids, because fairseq's models shift those of the SentencePiece file."""
 
     def spell(piece: str) -> bytes | None:
         piece_id = processor.piece_to_id(piece)

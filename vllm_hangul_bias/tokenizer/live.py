@@ -1,4 +1,4 @@
-"""Choose the reader for a live tokenizer, without importing any library to tell which it is."""
+"""Choose the reader for a live tokenizer, without importing the library that made it."""
 
 from typing import Any
 
@@ -46,7 +46,7 @@ def read_live(tokenizer: Any) -> Tokenizer:
     if hasattr(tokenizer, "backend_tokenizer"):
         return hf_transformers.read_fast(tokenizer)
     if hasattr(tokenizer, "added_tokens_decoder"):
-        # Slow tokenizers, remote code among them, give their engine any name.
+        # A slow tokenizer may keep the library that it wraps under any attribute.
         for part in vars(tokenizer).values():
             if _is_a(part, "tiktoken.Encoding"):
                 return hf_transformers.read_over_tiktoken(tokenizer, part)

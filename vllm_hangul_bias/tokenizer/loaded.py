@@ -13,8 +13,8 @@ Encode = Callable[[Sequence[str]], Iterable[list[int]]]
 class Tokenizer:
     """A vocabulary, and the way to spell text in it.
 
-    encode: yields each text's ids, with no start or end token. Each call builds the engine, which
-        masks never need and which can take a second, so pass all the texts at once.
+    encode: yields each text's ids, with no start or end token. For a rank file or Tekken, each call
+        builds tiktoken's encoder anew, so pass all the texts at once.
     unknown_id: the token that stands for text that the vocabulary cannot spell, if any.
     """
 
@@ -25,12 +25,12 @@ class Tokenizer:
 
 
 @contextmanager
-def engine_faults(source: object) -> Iterator[None]:
-    """Raise ValueError for whatever an engine raises at a damaged `source`."""
+def engine_faults(lead: str) -> Iterator[None]:
+    """Turn any failure of a tokenizer library into a ValueError whose text starts with `lead`."""
     try:
         yield
     except BaseException as error:
-        # A Rust panic is no Exception, and its class cannot be imported.
+        # A Rust panic does not derive from Exception, and its class cannot be imported.
         if isinstance(error, Exception) or type(error).__name__ == "PanicException":
-            raise ValueError(f"Cannot encode with {source}: {error}.") from error
+            raise ValueError(f"{lead}: {error}.") from error
         raise

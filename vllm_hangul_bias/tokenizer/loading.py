@@ -16,12 +16,12 @@ from vllm_hangul_bias.tokenizer.loaded import Tokenizer
 from vllm_hangul_bias.tokenizer.tokenizer_config import TokenizerConfig, read_config
 from vllm_hangul_bias.tokenizer.vocabulary import Vocabulary
 
-# The largest tokenizers are a quarter of this. It keeps a model's weights out of memory.
+# The largest tokenizers are a quarter of this size. A larger file is probably a model's weights.
 MAX_FILE_BYTES = 256 << 20
-# In order of preference. vLLM takes Mistral's own files where a model has both kinds.
+# These are in order of preference. Like vLLM, we take Mistral's own files first.
 _COMPLETE_FILES = ("tekken.json", "*.model.v*", "tokenizer.json")
 _RANK_FILES = ("*.tiktoken", "tiktoken.model")
-# A tokenizer class may renumber the pieces of these.
+# A transformers class may renumber these files' pieces, so we read them only if no config is there.
 _BARE_FILES = ("tokenizer.model", "spiece.model", "sentencepiece.bpe.model")
 _RANK_LINE = re.compile(rb"[A-Za-z0-9+/=]+ \d+\s")
 _TEKKEN_START = re.compile(rb'\s*\{\s*"(config|vocab)"')
@@ -90,7 +90,7 @@ def _read_folder(model: str, folder: Path, trust: bool, split_pattern: str | Non
 
 
 def _read_file(path: Path, config: TokenizerConfig, split_pattern: str | None) -> Tokenizer:
-    """Go by content: Meta's rank files and SentencePiece's are both `tokenizer.model`."""
+    """Choose the reader by content, since Meta's and SentencePiece's files share one name."""
     if not path.is_file():
         raise ValueError(f"{path.name} is not an ordinary file")
     with path.open("rb") as file:

@@ -11,6 +11,7 @@ from vllm_hangul_bias.tokenizer.loaded import Tokenizer, engine_faults
 from vllm_hangul_bias.tokenizer.vocabulary import Vocabulary
 
 FAMILY = "tiktoken"
+_CANNOT_ENCODE = "Cannot encode with tiktoken"
 _CONTRACTION = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)"
 _OPENER = r"[^\r\n\p{L}\p{N}]?"
 _UPPER, _LOWER = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]", r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
@@ -25,6 +26,7 @@ SPLIT_PATTERNS = {
     ),
     "qwen": rf"{_CONTRACTION}|{_OPENER}\p{{L}}+|\p{{N}}|{_SIGNS}[\r\n]*|{_SPACES}",
 }
+# The keys are the first 16 digits of `Vocabulary.fingerprint`.
 _MAKER_OF_FINGERPRINT = {
     "6d090fea8bb4173b": "llama3",
     "cc28794d1424e50e": "llama4",
@@ -76,9 +78,9 @@ def encode_with_ranks(
     # tiktoken would panic at the first text that needs the byte.
     if missing := [byte for byte in range(256) if bytes([byte]) not in ranks]:
         raise ValueError(f"The vocabulary has no token for the byte {missing[0]:02x}.")
-    # tiktoken would find an empty name again and again, until memory ran out.
+    # tiktoken would match an empty name at one place forever, until memory ran out.
     special = {token.content: i for i, token in added.items() if token.content}
-    with engine_faults(FAMILY):
+    with engine_faults(_CANNOT_ENCODE):
         encoding = tiktoken.Encoding(
             "ranks", pat_str=pattern, mergeable_ranks=ranks, special_tokens=special
         )
@@ -101,7 +103,7 @@ def _check_pattern(pattern: str) -> None:
 
 
 def _encode_with(encoding: Any, texts: Sequence[str]) -> Iterable[list[int]]:
-    with engine_faults(FAMILY):
+    with engine_faults(_CANNOT_ENCODE):
         for text in texts:
             ids = encoding.encode(text, allowed_special="all")
             if encoding.decode_bytes(ids) != text.encode():

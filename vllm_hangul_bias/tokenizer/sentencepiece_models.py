@@ -37,7 +37,8 @@ def read_live(processor: Any) -> Tokenizer:
 
 
 def is_control(processor: Any, piece_id: int, piece: str) -> bool:
-    # User-defined pieces are SentencePiece's added tokens. They alone were not given a score.
+    # A tag such as `<start_of_turn>` is a user-defined piece. The library has no test for those,
+    # but they are the only pieces whose score is zero.
     return (
         processor.is_control(piece_id)
         or processor.is_unknown(piece_id)

@@ -18,7 +18,7 @@ _EARLY_CONTROLS = (
     *("[IMG_END]", "[PREFIX]", "[MIDDLE]", "[SUFFIX]", "[SYSTEM_PROMPT]", "[/SYSTEM_PROMPT]"),
     "[TOOL_CONTENT]",
 )
-# Mistral's files have 1,000. Each gets a name, so a damaged count would take much memory.
+# Mistral's files have 1,000 control tokens. A damaged count would fill memory with their names.
 MAX_CONTROLS = 1 << 16
 
 

@@ -1,6 +1,6 @@
 """The files beside a tokenizer, which add tokens to it and mark some as special."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -23,16 +23,6 @@ class TokenizerConfig:
     added: Mapping[int, AddedToken] = field(default_factory=dict)
     special_names: frozenset[str] = frozenset()
     has_remote_code: bool = False
-
-    def applied_to(
-        self, added: Mapping[int, AddedToken], pieces: Sequence[str]
-    ) -> dict[int, AddedToken]:
-        """Return the added tokens that transformers would end with, from a tokenizer's own."""
-        named = {i: AddedToken(p, True) for i, p in enumerate(pieces) if p in self.special_names}
-        return named | {
-            i: AddedToken(token.content, token.special or token.content in self.special_names)
-            for i, token in {**added, **self.added}.items()
-        }
 
 
 def read_config(folder: Path) -> TokenizerConfig:

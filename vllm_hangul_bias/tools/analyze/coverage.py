@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from vllm_hangul_bias.tokenizer import Tokenizer
 
 SYLLABLES = tuple(map(chr, range(0xAC00, 0xD7A4)))
-# The codec spells the other syllables too, in eight bytes each.
+# KS X 1001 gives each everyday syllable two bytes. Python's codec spells the others in eight.
 EVERYDAY = frozenset(syllable for syllable in SYLLABLES if len(syllable.encode("euc_kr")) == 2)
 OUTCOMES = ("one_token", "two_tokens", "three_tokens", "more_tokens", "unknown")
 
