@@ -31,13 +31,44 @@ def test_the_formats_say_the_same(model, capsys):
         assert list(map(int, out.split())) == [i for i in everything if everything[i] in values]
 
 
-def test_a_list_over_the_cap_is_whole_and_says_so(capsys):
-    out, report = export(capsys, model_of("sentencepiece"), "ko")
-    size = len(json.loads(out))
-    assert size > 1024
-    assert f"TOO LONG: the list has {size:,} ids, over vLLM's cap of 1,024" in report
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ([], "over the cap of 1,024, so nothing was written. A longer logit_bias can end a vLLM"),
+        (["--format", "openai"], "over the cap of 1,024"),
+        (["--format", "llama.cpp", "--cap", "2000"], "over the cap of 2,000"),
+        (["--format", "ids", "--cap", "2000"], "over the cap of 2,000"),
+    ],
+)
+def test_a_list_over_the_cap_is_not_written(tmp_path, capsys, options, cause):
+    command = ["export", model_of("sentencepiece"), "--policy", "ko", *options]
+    assert main(command) == main([*command, "-o", str(tmp_path / "bias.json")]) == 2
+    out, report = capsys.readouterr()
+    assert cause in report
+    assert not out and not list(tmp_path.iterdir())
+
+
+def test_a_long_list_is_written_whole_when_asked(capsys):
+    model = model_of("sentencepiece")
+    size = len(json.loads(export(capsys, model, "ko", "--format", "llama.cpp").out))
+    assert main(["export", model, "--policy", "ko", "--cap", str(size - 1)]) == 2
+    assert f"give --cap {size}." in capsys.readouterr().err
+    out, report = export(capsys, model, "ko", "--cap", str(size))
+    assert len(json.loads(out)) == size > 1024
+    assert "can end a vLLM server" in report
     assert "Can still leak: broken characters" in report and "  han: " in report
-    assert "fits" in export(capsys, model_of("sentencepiece"), "ko", "--cap", str(size)).err
+
+
+def test_openais_weights_are_integers_from_minus_100_to_100(model, capsys):
+    policy = "ko, hangul=0.5, latin=-2.4, digit=80, uncategorized=80"
+    out, report = export(capsys, model, policy, "--format", "openai")
+    weights, token_id = json.loads(out), small_backend().token_to_id
+    (syllable,) = small_backend().encode("내").ids
+    assert {type(weight) for weight in weights.values()} == {int}
+    assert [weights[str(i)] for i in (syllable, token_id("a"), token_id("7"))] == [1, -2, 100]
+    assert min(weights.values()) == -100
+    assert "rounded" in report
+    assert "rounded" not in export(capsys, model, "ko, hangul=2", "--format", "openai").err
 
 
 def test_the_cap_is_vllms():
@@ -48,7 +79,7 @@ def test_the_cap_is_vllms():
 
 
 def test_a_vocabulary_without_fragments_leaks_nothing(capsys):
-    report = export(capsys, model_of("wordpiece"), "ko").err
+    report = export(capsys, model_of("wordpiece"), "ko", "--format", "llama.cpp").err
     assert "No banned character can be spelled" in report and "leak" not in report
 
 
@@ -62,6 +93,7 @@ def test_off_is_empty(model, capsys):
         (["--policy", "ko, gloss=on"], "hanja=0"),
         (["--policy", "ko, hangul=1", "--format", "ids"], "--which"),
         (["--policy", "ko", "--which", "banned"], "--format ids"),
+        (["--policy", "hangul=0.3", "--format", "openai"], "0.3 would round to 0"),
         (["--policy", "koo"], "'ko'"),
     ],
 )

@@ -13,12 +13,19 @@ from vllm_hangul_bias.cli.outputs import check_outputs
 from vllm_hangul_bias.cli.terminal import printable
 from vllm_hangul_bias.files import write_atomically
 from vllm_hangul_bias.policy.parser import parse_policy
+from vllm_hangul_bias.tokenizer import tokenizer_files
 from vllm_hangul_bias.tools.export import formats
 from vllm_hangul_bias.tools.export.bias import static_bias
 from vllm_hangul_bias.tools.export.leaks import Leaks, find_leaks
 from vllm_hangul_bias_kernels import tables as t
 
 VLLM_CAP = 1024
+OPENAI_CAP = 1024
+# For each format: the most ids that its engine takes, and what a longer list does.
+CAPS = {
+    "vllm": (VLLM_CAP, "A longer logit_bias can end a vLLM server."),
+    "openai": (OPENAI_CAP, "OpenAI's API refuses a longer logit_bias."),
+}
 LISTED_LEAKS = 6
 EXAMPLES = 5
 
@@ -28,16 +35,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--policy", required=True, help="such as ko, or hangul=1.2")
     parser.add_argument(
         "--format",
-        choices=("openai", "llama.cpp", "ids"),
-        default="openai",
-        help="a logit_bias object (default), llama.cpp's list, or one id a line",
+        choices=("vllm", "openai", "llama.cpp", "ids"),
+        default="vllm",
+        help="a logit_bias object (default), the same in integers, llama.cpp's list, or plain ids",
     )
     parser.add_argument("--which", choices=formats.GROUPS, help="the ids that --format ids lists")
     parser.add_argument(
         "--cap",
         metavar="N",
         type=at_least(1),
-        help=f"the most ids that the engine takes (default: vLLM's {VLLM_CAP:,}; llama.cpp: none)",
+        help=f"refuse a list of more ids (default: {VLLM_CAP:,} for vllm and openai, else no cap)",
     )
     parser.add_argument("-o", "--output", metavar="FILE", help="default: standard output")
     model_options.add_masks_option(parser)
@@ -48,7 +55,7 @@ def run(args: argparse.Namespace) -> int:
     policy = parse_policy(args.policy)
     if args.which and args.format != "ids":
         raise ValueError("--which goes with --format ids.")
-    check_outputs([args.output], [args.model, args.masks])
+    check_outputs([args.output], [*tokenizer_files(args.model), args.masks])
     vocabulary = model_options.tokenizer_of(args.model, args).vocabulary
     rules = Rules(model_options.masks_of(vocabulary, args))
     bias = static_bias(rules, policy)
@@ -62,10 +69,14 @@ def run(args: argparse.Namespace) -> int:
         report.append(f"The list holds only the {which} ids, and no weights.")
         has_bans = which in ("banned", "allowed")
     elif args.format == "openai":
-        written = formats.openai_object(bias)
+        written = formats.logit_bias_object(bias, integers=True)
+        if written != formats.logit_bias_object(bias):
+            report.append("OpenAI takes integers, so the weights are rounded.")
+    elif args.format == "vllm":
+        written = formats.logit_bias_object(bias)
     else:
         written = formats.llama_cpp_list(bias)
-    report.append(_cap_verdict(written.size, args))
+    report.append(_check_cap(written.size, args))
     if not policy.is_off:
         unbanned = ["Can still leak: anything, since this list bans nothing."]
         report += _describe(find_leaks(rules, policy, bias)) if has_bans else unbanned
@@ -81,7 +92,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _only_group(bias: np.ndarray) -> str:
-    # Every policy refuses the few tokens that are never UTF-8, so those say nothing of intent.
+    # Every policy bans the few tokens that are never UTF-8, so they do not count as a group.
     groups = formats.groups_of(np.where(bias <= t.BROKEN, 0, bias))
     used = [name for name in formats.GROUPS[:3] if len(groups[name])]
     if len(used) > 1:
@@ -92,13 +103,21 @@ def _only_group(bias: np.ndarray) -> str:
     return used[0] if used else "banned"
 
 
-def _cap_verdict(size: int, args: argparse.Namespace) -> str:
-    if args.format == "llama.cpp" and not args.cap:
-        return f"The list has {size:,} ids. No cap was checked; --cap N checks one."
-    cap = f"the cap of {args.cap:,}" if args.cap else f"vLLM's cap of {VLLM_CAP:,}"
-    if size <= (args.cap or VLLM_CAP):
-        return f"The list has {size:,} ids, and fits {cap}."
-    return f"TOO LONG: the list has {size:,} ids, over {cap}. It is whole: nothing was cut."
+def _check_cap(size: int, args: argparse.Namespace) -> str:
+    """Return the report's line on the list's length; raise ValueError if it is over the cap."""
+    engine_cap, danger = CAPS.get(args.format, (None, "No cap was checked; --cap N checks one."))
+    cap = args.cap or engine_cap
+    if cap is None:
+        return f"The list has {size:,} ids. {danger}"
+    if size > cap:
+        raise ValueError(
+            f"The list has {size:,} ids, over the cap of {cap:,}, so nothing was written. "
+            + ("" if args.cap else f"{danger} For vLLM, use the plugin. ")
+            + f"For an engine that takes this many, give --cap {size}."
+        )
+    fits = f"The list has {size:,} ids, and fits the cap of {cap:,}."
+    is_risky = engine_cap and size > engine_cap
+    return f"{fits} The usual cap is {engine_cap:,}. {danger}" if is_risky else fits
 
 
 def _describe(leaks: Leaks) -> Iterator[str]:

@@ -7,6 +7,7 @@ from vllm_hangul_bias.categories.masks import build_masks
 from vllm_hangul_bias.cli.model_options import MODEL_HELP, add_tokenizer_options, tokenizer_of
 from vllm_hangul_bias.cli.outputs import check_outputs
 from vllm_hangul_bias.cli.terminal import printable
+from vllm_hangul_bias.tokenizer import tokenizer_files
 from vllm_hangul_bias.tools.readers.id_lists import read_id_list
 
 
@@ -25,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    check_outputs([args.output], [args.model])
+    check_outputs([args.output], tokenizer_files(args.model))
     id_lists: dict[str, list[int]] = {}
     for given in args.category:
         name, _, path = given.partition("=")

@@ -15,26 +15,31 @@ _UNWRAPPED = 10_000
 Item = TypeVar("Item")
 
 
-def check_outputs(outputs: Iterable[str | None], inputs: Iterable[str | None] = ()) -> None:
+def check_outputs(outputs: Iterable[str | None], inputs: Iterable[str | Path | None] = ()) -> None:
     """Raise OSError now for an output that would fail, or would replace an input or another."""
-    taken = {Path(name).resolve() for name in inputs if name}
+    taken = {_identity(Path(name)) for name in inputs if name}
     for name in filter(None, outputs):
         path = Path(name).resolve()
         if path.is_dir():
             raise OSError(f"Cannot write {name}: it is a folder.")
         if path.exists() and not path.is_file():
-            continue  # a device, such as /dev/null
+            continue  # It is a device, such as /dev/null.
         if not path.parent.is_dir():
             raise OSError(f"Cannot write {name}: its folder does not exist.")
         if not os.access(path.parent, os.W_OK):
             raise OSError(f"Cannot write {name}: its folder is read-only.")
-        if path in taken:
+        if _identity(path) in taken:
             raise OSError(f"Cannot write {name}: this command already reads or writes that file.")
-        taken.add(path)
+        taken.add(_identity(path))
+
+
+def _identity(path: Path) -> Path | tuple[int, int]:
+    """Return what two names of one file share, also on a file system that ignores case."""
+    return (path.stat().st_dev, path.stat().st_ino) if path.exists() else path.resolve()
 
 
 def plain_console() -> Console:
-    """Standard output, with no text read as markup, and no line wrapped in a pipe."""
+    """Return a console on standard output that reads no markup, and wraps no line in a pipe."""
     width = None if sys.stdout.isatty() else _UNWRAPPED
     return Console(markup=False, emoji=False, highlight=False, width=width)
 

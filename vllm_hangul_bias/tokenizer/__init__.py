@@ -6,6 +6,6 @@ nothing else can read.
 
 from vllm_hangul_bias.tokenizer.live import vocabulary_of
 from vllm_hangul_bias.tokenizer.loaded import Tokenizer
-from vllm_hangul_bias.tokenizer.loading import load_tokenizer, load_vocabulary
+from vllm_hangul_bias.tokenizer.loading import load_tokenizer, load_vocabulary, tokenizer_files
 
-__all__ = ["Tokenizer", "load_tokenizer", "load_vocabulary", "vocabulary_of"]
+__all__ = ["Tokenizer", "load_tokenizer", "load_vocabulary", "tokenizer_files", "vocabulary_of"]

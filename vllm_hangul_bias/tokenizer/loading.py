@@ -23,6 +23,8 @@ _COMPLETE_FILES = ("tekken.json", "*.model.v*", "tokenizer.json")
 _RANK_FILES = ("*.tiktoken", "tiktoken.model")
 # A transformers class may renumber these files' pieces, so we read them only if no config is there.
 _BARE_FILES = ("tokenizer.model", "spiece.model", "sentencepiece.bpe.model")
+_DOWNLOADED = (*_COMPLETE_FILES, *_RANK_FILES, *_BARE_FILES, *tokenizer_config.FILES, "vocab.*")
+_READ_BY_TRANSFORMERS = ("config.json", "merges.txt", "*.py")
 _RANK_LINE = re.compile(rb"[A-Za-z0-9+/=]+ \d+\s")
 _TEKKEN_START = re.compile(rb'\s*\{\s*"(config|vocab)"')
 _HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?", re.ASCII)
@@ -58,14 +60,22 @@ def load_tokenizer(
         raise ValueError(f"Cannot read the tokenizer {model}: {str(error).rstrip('.')}.") from error
 
 
+def tokenizer_files(model: str) -> list[Path]:
+    """Return the files that `load_tokenizer` may read, if `model` is a folder or a file."""
+    path = Path(model).expanduser()
+    if path.is_dir():
+        return [file for name in _DOWNLOADED + _READ_BY_TRANSFORMERS for file in path.glob(name)]
+    beside = tokenizer_config.FILES if path.name == "tokenizer.json" else ()
+    return [path, *map(path.with_name, beside)]
+
+
 def _download(model: str) -> Path:
     if not _HUB_NAME.fullmatch(model) or model.endswith(_FILE_SUFFIXES):
         raise FileNotFoundError(f"There is no file or folder {model!r}.")
     from huggingface_hub import snapshot_download
 
-    wanted = [*_COMPLETE_FILES, *_RANK_FILES, *_BARE_FILES, *tokenizer_config.FILES, "vocab.*"]
     try:
-        return Path(snapshot_download(model, allow_patterns=wanted))
+        return Path(snapshot_download(model, allow_patterns=list(_DOWNLOADED)))
     except Exception as error:  # The hub's errors share no base with those of its HTTP client.
         reason = str(error).strip().partition("\n")[0]
         raise OSError(
