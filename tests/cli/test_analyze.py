@@ -10,6 +10,7 @@ from support.families import CORPUS, model_of, save_folder, small_backend
 from support.shared_data import ROOT, data_file
 from support.vocabularies import real_tokenizer_path
 from vllm_hangul_bias.cli import main
+from vllm_hangul_bias.tools.analyze.texts import read_texts
 
 SETS = ["pure_english", "english_containing", "hangul_possible", "complete_hangul", "special_char"]
 EDITOR_FILES = {
@@ -92,7 +93,7 @@ def test_the_table_aligns_wide_names_and_escapes_controls(model, tmp_path, capsy
     assert main(["analyze", "한국어[red]\x1b[2J", model]) == 0
     out = capsys.readouterr().out
     assert "한국어[red]\\x1b[2J" in out and "\x1b" not in out
-    header, *_ = (line for line in out.splitlines() if "한국어" in line)
+    *_, header = (line for line in out.splitlines() if "한국어" in line)
     family, *_ = (line for line in out.splitlines() if "family" in line)
     assert columns(header.rstrip()) == columns(family.rstrip())
 
@@ -124,6 +125,19 @@ def test_a_no_break_space_costs_what_a_space_does(model, tmp_path, capsys):
         (tmp_path / "ko.txt").write_text(CORPUS[0].replace(" ", space))
         costs.append(analysis(capsys, model, "--text", "ko.txt")["cost"])
     assert costs[0] == costs[1]
+
+
+@pytest.mark.parametrize("gap", [" ", "\t ", ""])
+def test_one_long_line_costs_what_many_lines_do(model, tmp_path, capsys, gap):
+    words = ["내일", "회의", "일정은"] * 10_000
+    (tmp_path / "ko.txt").write_text(gap.join(words))
+    parts = read_texts("ko.txt", None, None).korean
+    assert 9_900 < max(map(len, parts)) <= 10_000
+    assert gap.join(parts) == gap.join(words)
+    cost = analysis(capsys, model, "--text", "ko.txt")["cost"]
+    assert cost["characters"] == 70_000
+    whole = len(small_backend().encode(gap.join(words)))
+    assert cost["tokens"] == pytest.approx(whole, rel=0.001)
 
 
 def test_long_work_shows_progress(model, tmp_path, capsys):

@@ -14,10 +14,13 @@ from vllm_hangul_bias.cli.number_options import at_least
 from vllm_hangul_bias.cli.outputs import check_outputs, plain_console, show_progress
 from vllm_hangul_bias.cli.terminal import printable
 from vllm_hangul_bias.files import write_atomically
+from vllm_hangul_bias.tokenizer import tokenizer_files
 from vllm_hangul_bias.tools.analyze import token_editor
 from vllm_hangul_bias.tools.analyze.comparison import comparison
 from vllm_hangul_bias.tools.analyze.measure import Analysis, analyze
+from vllm_hangul_bias.tools.analyze.model_names import short_names
 from vllm_hangul_bias.tools.analyze.texts import SAMPLE, read_texts
+from vllm_hangul_bias.tools.analyze.verdict import verdict
 
 PRINTED_SCRIPTS = 10
 # Fewer lines than this are encoded in a moment.
@@ -60,7 +63,8 @@ def run(args: argparse.Namespace) -> int:
     korean, english = args.parallel or (args.text, None)
     json_file = args.output_file or token_editor.ANALYSIS_FILE
     editor_files = [json_file, *token_editor.ID_FILES] if as_editor else []
-    check_outputs([args.html, *editor_files], [korean, english, *models])
+    model_files = [file for model in models for file in tokenizer_files(model)]
+    check_outputs([args.html, *editor_files], [korean, english, *model_files])
     texts = SAMPLE if korean is None else read_texts(korean, english, args.encoding)
 
     analyses = [
@@ -68,10 +72,11 @@ def run(args: argparse.Namespace) -> int:
             printable(model),
             tokenizer_of(model, args),
             texts,
+            name=printable(name),
             min_token_id=args.min_token_id,
-            track=partial(show_progress, label=f"Encoding with {model}", long=LONG_WORK),
+            track=partial(show_progress, label=f"Encoding with {name}", long=LONG_WORK),
         )
-        for model in models
+        for model, name in zip(models, short_names(models), strict=True)
     ]
     files = {}
     if as_editor:
@@ -95,11 +100,12 @@ def _print_table(analyses: Sequence[Analysis]) -> None:
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
     table.add_column(overflow="fold")
     for analysis in analyses:
-        table.add_column(Text(analysis.model), justify="right", overflow="fold")
+        table.add_column(Text(analysis.name), justify="right", overflow="fold")
     for title, rows in comparison(analyses, PRINTED_SCRIPTS).items():
         table.add_row(title, style="bold")
         for label, cells in rows.items():
             table.add_row(f"  {label}", *cells)
     console = plain_console()
-    console.print(table)
+    console.print(*verdict(analyses))
     console.print(printable(f"Cost is measured on {analyses[0].cost.text}."))
+    console.print(table)

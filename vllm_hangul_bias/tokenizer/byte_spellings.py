@@ -7,7 +7,7 @@ SPACE_MARK = "▁"
 _BYTE_PIECE = re.compile(r"<0x([0-9A-Fa-f]{2})>")
 # GPT-2's alphabet: a visible Latin-1 byte is itself, and the others count up from U+0100.
 _HIDDEN_BYTES = [*range(0x21), *range(0x7F, 0xA1), 0xAD]
-_BYTE_OF = {byte: byte for byte in range(256) if byte not in _HIDDEN_BYTES} | {
+BYTE_OF_CODE_POINT = {byte: byte for byte in range(256) if byte not in _HIDDEN_BYTES} | {
     0x100 + index: byte for index, byte in enumerate(_HIDDEN_BYTES)
 }
 
@@ -15,7 +15,7 @@ _BYTE_OF = {byte: byte for byte in range(256) if byte not in _HIDDEN_BYTES} | {
 def byte_level(piece: str) -> bytes:
     """Decode GPT-2's alphabet, in which `Ġê°Ģ` is ` 가`. Any other piece is plain text."""
     try:
-        return codecs.charmap_encode(piece, "strict", _BYTE_OF)[0]
+        return codecs.charmap_encode(piece, "strict", BYTE_OF_CODE_POINT)[0]
     except UnicodeEncodeError:
         return piece.encode()
 

@@ -7,14 +7,16 @@ from collections import Counter
 
 import pytest
 import sentencepiece
+import tokenizers
 
-from support.families import model_of, tokenizer_of
+from support.families import model_of, save_folder, tokenizer_of
 from support.vocabularies import rank_file, ranks, real_tokenizer
 from vllm_hangul_bias.tokenizer import load_tokenizer
 from vllm_hangul_bias.tools.analyze.coverage import EVERYDAY, SYLLABLES
 from vllm_hangul_bias.tools.analyze.measure import analyze
 from vllm_hangul_bias.tools.analyze.texts import SAMPLE, Texts
 from vllm_hangul_bias.tools.analyze.token_editor import analysis_json
+from vllm_hangul_bias.tools.analyze.verdict import verdict
 
 SPELLED = [syllable.encode() for syllable in SYLLABLES]
 STARTS = {data[:cut] for data in SPELLED for cut in (1, 2)}
@@ -85,5 +87,52 @@ def test_unknown_tokens_are_counted():
     tokenizer = tokenizer_of("wordpiece")
     analysis = analyze("m", tokenizer, Texts("own", ["꿻 이 가 꿻"]))
     assert (analysis.cost.unknown_rate, analysis.cost.ratio_to_english) == (0.5, None)
+    assert analysis.cost.lost_rate == 0.5
     tokens = set(tokenizer.vocabulary.tokens)
     assert analysis.coverage["all"]["unknown"] == sum(b" " + s not in tokens for s in SPELLED)
+
+
+def spelling_only(folder, pieces, normalizer=None, **options):
+    """A BPE that knows only these pieces."""
+    model = tokenizers.models.BPE({piece: i for i, piece in enumerate(pieces)}, [], **options)
+    backend = tokenizers.Tokenizer(model)
+    backend.normalizer, backend.decoder = normalizer, tokenizers.decoders.Metaspace()
+    return load_tokenizer(save_folder(folder, backend))
+
+
+@pytest.mark.parametrize(
+    ("pieces", "options", "lost", "syllables_kept"),
+    [
+        ("국물A", {}, 3, 2),
+        ([*"국물A", "<unk>"], {"unk_token": "<unk>", "fuse_unk": True}, 3, 2),
+        ("국물a똠얌꿍", {"normalizer": tokenizers.normalizers.Lowercase()}, 0, 5),
+        # With no final ㅁ, 똠 becomes 또 and 얌 becomes 야. These jamo spell 5 * 3 * 4 syllables.
+        (
+            sorted(set(unicodedata.normalize("NFD", "또야꿍국물A"))),
+            {"normalizer": tokenizers.normalizers.NFD()},
+            2,
+            60,
+        ),
+    ],
+    ids=["dropped", "fused unknown", "lowercased", "a jamo dropped"],
+)
+def test_lost_characters_are_counted(tmp_path, pieces, options, lost, syllables_kept):
+    tokenizer = spelling_only(tmp_path, pieces, **options)
+    analysis = analyze("m", tokenizer, Texts("own", ["똠얌꿍 국물 A"]))
+    assert analysis.cost.lost_rate == lost / 6
+    assert analysis.coverage["all"]["unknown"] == 11172 - syllables_kept
+
+
+def test_the_verdict_ranks_only_tokenizers_that_keep_the_text(tmp_path):
+    vocabularies = {"dear": "국물맛 ", "lossy": "국", "cheap": "국물맛", "twin": "맛물국"}
+    dear, lossy, cheap, twin = (
+        analyze(name, spelling_only(tmp_path, pieces), Texts("own", ["국물 맛맛"]))
+        for name, pieces in vocabularies.items()
+    )
+    assert verdict([dear, lossy, cheap, twin]) == [
+        "Korean is cheapest in cheap and twin, at 1.000 tokens per character.",
+        "It takes 25.0% more in dear.",
+        "lossy loses 75.0% of the characters, so it is not ranked.",
+    ]
+    assert verdict([dear]) == ["Korean takes 1.250 tokens per character in dear."]
+    assert verdict([lossy]) == verdict([dear, lossy])[1:]

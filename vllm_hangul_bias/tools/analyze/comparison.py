@@ -13,11 +13,34 @@ SYLLABLE_GROUPS = {
     "ks_x_1001": f"The {len(EVERYDAY):,} everyday syllables",
     "all": f"All {len(SYLLABLES):,} syllables",
 }
+OUTCOME_LABELS = {name: name.replace("_", " ") for name in OUTCOMES} | {"unknown": "lost"}
+# For each rate in `Cost`: its label, its format and its meaning.
 COSTS = {
-    "tokens_per_character": ("tokens per character", "{:.3f}"),
-    "tokens_per_word": ("tokens per word", "{:.2f}"),
-    "unknown_rate": ("unknown tokens", "{:.2%}"),
-    "ratio_to_english": ("ratio to English", "{:.2f}"),
+    "tokens_per_character": (
+        "tokens per character",
+        "{:.3f}",
+        "The text's tokens, divided by its characters other than white space.",
+    ),
+    "tokens_per_word": (
+        "tokens per word",
+        "{:.2f}",
+        "The text's tokens, divided by its words. A word is whatever stands between spaces.",
+    ),
+    "ratio_to_english": (
+        "ratio to English",
+        "{:.2f}",
+        "The tokens of the Korean, divided by those of its English. At 1, both cost the same.",
+    ),
+    "unknown_rate": (
+        "unknown tokens",
+        "{:.2%}",
+        "The share of tokens that only say that the vocabulary could not spell something.",
+    ),
+    "lost_rate": (
+        "characters lost",
+        "{:.2%}",
+        "The share of characters that the model never sees, because they are unknown or dropped.",
+    ),
 }
 Rows = dict[str, list[str]]
 
@@ -48,13 +71,13 @@ def comparison(analyses: Sequence[Analysis], max_scripts: int | None = None) -> 
         "Vocabulary": {"family": row(lambda a: a.family, "{}"), "ids": row(lambda a: a.vocab_size)},
         "Cost of Korean": {
             label: row(lambda a, name=name: getattr(a.cost, name), form)  # type: ignore[misc]
-            for name, (label, form) in COSTS.items()
+            for name, (label, form, _) in COSTS.items()
         },
     }
     for group, title in SYLLABLE_GROUPS.items():
         sections[title] = {
-            outcome.replace("_", " "): [f"{a.coverage[group][outcome]:,}" for a in analyses]
-            for outcome in OUTCOMES
+            label: [f"{a.coverage[group][outcome]:,}" for a in analyses]
+            for outcome, label in OUTCOME_LABELS.items()
             if outcome != "more_tokens" or any(a.coverage[group][outcome] for a in analyses)
         }
     return sections | {

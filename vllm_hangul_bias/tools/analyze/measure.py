@@ -11,13 +11,14 @@ from vllm_hangul_bias.tools.analyze.cost import Cost, cost_of
 from vllm_hangul_bias.tools.analyze.coverage import SYLLABLES, syllable_coverage
 from vllm_hangul_bias.tools.analyze.texts import Texts
 
-# Passes on the encoded lines, given their number, and may show progress.
+# A function that takes the encoded lines and their number, and yields them while it shows progress.
 Track = Callable[[Iterable[list[int]], int], Iterable[list[int]]]
 
 
 @dataclass(frozen=True, eq=False)
 class Analysis:
     model: str
+    name: str  # The model's short name, for tables and charts.
     family: str
     census: Census
     coverage: dict[str, dict[str, int]]
@@ -33,6 +34,7 @@ def analyze(
     tokenizer: Tokenizer,
     texts: Texts,
     *,
+    name: str | None = None,
     min_token_id: int = 0,
     track: Track = lambda lines, _: lines,
 ) -> Analysis:
@@ -45,6 +47,6 @@ def analyze(
     lines = [*SYLLABLES, *texts.korean, *texts.english]
     encoded = iter(track(tokenizer.encode(lines), len(lines)))
     coverage = syllable_coverage(tokenizer, islice(encoded, len(SYLLABLES)))
-    cost = cost_of(texts, islice(encoded, len(texts.korean)), encoded, tokenizer.unknown_id)
+    cost = cost_of(tokenizer, texts, islice(encoded, len(texts.korean)), encoded)
     census = Census(build_masks(tokenizer.vocabulary), min_token_id)
-    return Analysis(model, tokenizer.family, census, coverage, cost)
+    return Analysis(model, name or model, tokenizer.family, census, coverage, cost)

@@ -10,11 +10,15 @@ from vllm_hangul_bias.tools.analyze.sample import PAIRS
 from vllm_hangul_bias.tools.readers.text_files import open_text, source_name
 
 _HANGUL = regex.compile(r"\p{Hangul}+")
+# A tokenizer takes some 200 bytes of memory for each character of a line, so a longer line is cut
+# into parts of at most this length, at white space if it has any.
+MAX_LINE = 10_000
+_PART = regex.compile(rf"\S(?:.{{0,{MAX_LINE - 2}}}\S)?(?!\S)|\S{{{MAX_LINE}}}", regex.DOTALL)
 
 
 @dataclass(frozen=True)
 class Texts:
-    """Lines of Korean and, if it is not empty, their English."""
+    """Lines of Korean and their English. `english` is empty if no translation was given."""
 
     name: str
     korean: Sequence[str]
@@ -34,7 +38,7 @@ def read_texts(korean_path: str, english_path: str | None, encoding: str | None)
         advice = "Give the Korean file first, and check" if english_path else "Check the file and"
         raise ValueError(f"{name} holds no Hangul. {advice} --encoding.")
     if english_path is None:
-        return Texts(name, korean)
+        return Texts(name, _cut_short(korean))
     english = _read_lines(english_path, encoding)
     if len(english) != len(korean):
         raise ValueError(
@@ -46,7 +50,13 @@ def read_texts(korean_path: str, english_path: str | None, encoding: str | None)
             f"{source_name(english_path)} holds no less Hangul than {name}. "
             "Give the Korean file first, and then its English."
         )
-    return Texts(f"{name} and {source_name(english_path)}", korean, english)
+    return Texts(f"{name} and {source_name(english_path)}", _cut_short(korean), _cut_short(english))
+
+
+def _cut_short(lines: Sequence[str]) -> list[str]:
+    return [
+        part for line in lines for part in (_PART.findall(line) if len(line) > MAX_LINE else [line])
+    ]
 
 
 def _hangul_in(lines: Sequence[str]) -> int:
