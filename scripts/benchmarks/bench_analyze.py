@@ -12,7 +12,6 @@ import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from datetime import date
 from importlib.metadata import version
 from pathlib import Path
@@ -36,16 +35,16 @@ def measure(arguments: list[str], scratch: Path) -> Run:
     # Both sides get compiled bytecode, as after an ordinary installation.
     env = os.environ | {"PYTHONPYCACHEPREFIX": str(scratch), "PYTHONDONTWRITEBYTECODE": ""}
     with tempfile.TemporaryFile("w+") as log:
-        start = time.perf_counter()
         process = subprocess.Popen(
             [sys.executable, *arguments], cwd=scratch, env=env, stdout=log, stderr=log
         )
         _, status, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - start
         process.returncode = os.waitstatus_to_exitcode(status)
         if process.returncode:
             log.seek(0)
             raise SystemExit(log.read())
+    # CPU time varies less than the clock's when the machine has other work.
+    seconds = usage.ru_utime + usage.ru_stime
     return Run(seconds, usage.ru_maxrss / (1 << 20 if sys.platform == "darwin" else 1 << 10))
 
 
@@ -63,7 +62,8 @@ def main() -> None:
         "masks": [*ours, "masks", model, "-o", "masks.safetensors"],
     }
     with tempfile.TemporaryDirectory() as scratch:
-        # In turns, so that a busy machine slows all alike. The first round only warms the caches.
+        # The commands take turns, so that a busy machine slows them all alike. The first round
+        # only warms the caches.
         _, *rounds = (
             {name: measure(command, Path(scratch)) for name, command in commands.items()}
             for _ in range(max(args.repeats, 1) + 1)
@@ -74,7 +74,7 @@ def main() -> None:
         f"{platform.python_version()}, transformers {version('transformers')}, "
         f"median of {len(rounds)}\n"
     )
-    print("| Process | Seconds | Range | Peak MB | Times as fast | Share of memory |")
+    print("| Process | CPU seconds | Range | Peak MB | Times as fast | Share of memory |")
     print("|---|--:|--:|--:|--:|--:|")
     runs = {name: [one_round[name] for one_round in rounds] for name in commands}
     medians = {name: Run(*map(statistics.median, zip(*runs[name], strict=True))) for name in runs}

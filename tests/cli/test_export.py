@@ -60,12 +60,12 @@ def test_a_long_list_is_written_whole_when_asked(capsys):
 
 
 def test_openais_weights_are_integers_from_minus_100_to_100(model, capsys):
-    policy = "ko, hangul=0.5, latin=-2.4, digit=-80, uncategorized=-80"
+    policy = "ko, hangul=0.5, latin=-2.4, digit=100"
     out, report = export(capsys, model, policy, "--format", "openai")
     weights, token_id = json.loads(out), small_backend().token_to_id
     (syllable,) = small_backend().encode("내").ids
     assert {type(weight) for weight in weights.values()} == {int}
-    assert [weights[str(i)] for i in (syllable, token_id("a"), token_id("7"))] == [1, -2, -100]
+    assert [weights[str(i)] for i in (syllable, token_id("a"), token_id("7"))] == [1, -2, 100]
     assert min(weights.values()) == -100
     assert "rounded" in report
     assert "rounded" not in export(capsys, model, "ko, hangul=2", "--format", "openai").err
