@@ -11,6 +11,7 @@ from support.shared_data import ROOT, data_file
 from support.vocabularies import real_tokenizer_path
 from vllm_hangul_bias.cli import main
 from vllm_hangul_bias.tools.analyze.texts import read_texts
+from vllm_hangul_bias.tools.readers.rows import Source
 
 SETS = ["pure_english", "english_containing", "hangul_possible", "complete_hangul", "special_char"]
 EDITOR_FILES = {
@@ -119,6 +120,32 @@ def test_text_costs_the_same_however_it_was_saved(
     assert analysis(capsys, model, "--text", path, *options)["cost"] == plain
 
 
+@pytest.mark.parametrize(
+    ("name", "content", "options"),
+    [
+        ("a.csv", 'id,text\n1,"내일, 회의"\n2,"첫 줄\r\n둘째 줄"\n3,\n', []),
+        ("a.tsv", '번호\t본문\n1\t내일, 회의\n2\t"첫 줄\n둘째 줄"\n', ["--field", "본문"]),
+        ("a.jsonl", '{"text": "\\ub0b4일, 회의"}\n{"text": "첫 줄\\n둘째 줄"}\n', []),
+        ("a.log", '{"choices": [{"message": {"content": "내일, 회의\\n첫 줄\\n둘째 줄"}}]}', []),
+        ("cut.jsonl", '{"text": "내일, 회의\\n첫 줄\\n둘째 줄\\ud83d"}', []),
+        ("a.json", '["내일, 회의", "첫 줄", "둘째 줄"]', []),
+        ("a.csv", "내일, 회의\n첫 줄\n둘째 줄", ["--format", "lines"]),
+    ],
+)
+def test_a_files_syntax_is_not_measured(model, tmp_path, capsys, name, content, options):
+    (tmp_path / name).write_text(content)
+    cost = analysis(capsys, model, "--text", name, *options)["cost"]
+    tokens = sum(len(small_backend().encode(line)) for line in ("내일, 회의", "첫 줄", "둘째 줄"))
+    assert (cost["tokens"], cost["characters"], cost["words"]) == (tokens, 10, 6)
+
+
+def test_parallel_logs_are_matched_row_for_row(model, tmp_path, capsys):
+    (tmp_path / "ko.jsonl").write_text('{"text": "첫 줄\\n둘째 줄"}')
+    (tmp_path / "en.jsonl").write_text('{"text": "Two lines"}')
+    cost = analysis(capsys, model, "--parallel", "ko.jsonl", "en.jsonl")["cost"]
+    assert cost["english_tokens"] == len(small_backend().encode("Two lines"))
+
+
 def test_a_no_break_space_costs_what_a_space_does(model, tmp_path, capsys):
     costs = []
     for space in " \xa0":
@@ -131,7 +158,7 @@ def test_a_no_break_space_costs_what_a_space_does(model, tmp_path, capsys):
 def test_one_long_line_costs_what_many_lines_do(model, tmp_path, capsys, gap):
     words = ["내일", "회의", "일정은"] * 10_000
     (tmp_path / "ko.txt").write_text(gap.join(words))
-    parts = read_texts("ko.txt", None, None).korean
+    parts = read_texts(Source("ko.txt")).korean
     assert 9_900 < max(map(len, parts)) <= 10_000
     assert gap.join(parts) == gap.join(words)
     cost = analysis(capsys, model, "--text", "ko.txt")["cost"]
@@ -154,6 +181,8 @@ def test_long_work_shows_progress(model, tmp_path, capsys):
         (["--parallel", "names.txt", "ko.txt"], "Korean file first"),
         (["--parallel", "ko.txt", "ko.txt"], "then its English"),
         (["--text", "cp949.txt"], "--encoding"),
+        (["--text", "table.csv"], "--field"),
+        (["--field", "text"], "go with --text"),
         (["--text", "gone.txt"], "gone.txt"),
         (["--text", "ko.txt", "--html", "ko.txt"], "already reads"),
         (["--html", "gone/page.html"], "folder does not exist"),
@@ -167,6 +196,7 @@ def test_a_failed_run_says_why_and_changes_no_file(model, tmp_path, capsys, argu
     files = dict.fromkeys(EDITOR_FILES, b"earlier") | {"en.txt": b"One line.\n"}
     files |= {"ko.txt": "첫 줄\n둘째 줄\n".encode(), "cp949.txt": "첫 줄".encode("cp949")}
     files["names.txt"] = "Kim (김) is first.\nSecond line.\n".encode()
+    files["table.csv"] = "제목,본문\n첫 줄,둘째 줄\n".encode()
     for name, content in files.items():
         (tmp_path / name).write_bytes(content)
     assert main(["analyze", "--model_id", model, *arguments]) == 2

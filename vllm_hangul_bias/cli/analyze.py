@@ -12,6 +12,7 @@ from rich.text import Text
 from vllm_hangul_bias.cli.model_options import MODEL_HELP, add_tokenizer_options, tokenizer_of
 from vllm_hangul_bias.cli.number_options import at_least
 from vllm_hangul_bias.cli.outputs import check_outputs, plain_console, show_progress
+from vllm_hangul_bias.cli.source_options import add_source_options, source_of
 from vllm_hangul_bias.cli.terminal import printable
 from vllm_hangul_bias.files import write_atomically
 from vllm_hangul_bias.tokenizer import tokenizer_files
@@ -30,7 +31,9 @@ LONG_WORK = 20_000
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("models", metavar="MODEL", nargs="*", help=MODEL_HELP)
     text = parser.add_mutually_exclusive_group()
-    text.add_argument("--text", metavar="FILE", help="measure cost on this Korean text")
+    text.add_argument(
+        "--text", metavar="FILE", help="measure cost on this Korean text, table or log"
+    )
     text.add_argument(
         "--parallel",
         metavar=("KO", "EN"),
@@ -39,7 +42,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--html", metavar="FILE", help="write a page with charts and every token")
     parser.add_argument("--json", action="store_true", help="print one model's analysis as JSON")
-    add_tokenizer_options(parser)
+    add_source_options(parser, "text")
+    add_tokenizer_options(parser, has_encoding=True)
     editor = parser.add_argument_group(
         "Llama4 Token Editor's options",
         f"--model_id or --output_file also writes {' and '.join(token_editor.ID_FILES)} here.",
@@ -60,12 +64,14 @@ def run(args: argparse.Namespace) -> int:
         raise ValueError(f"Name a MODEL: {MODEL_HELP}.")
     if len(models) > 1 and (args.json or as_editor):
         raise ValueError(f"--json, --model_id and --output_file take one model, not {len(models)}.")
-    korean, english = args.parallel or (args.text, None)
+    text_files = args.parallel or ([] if args.text is None else [args.text])
     json_file = args.output_file or token_editor.ANALYSIS_FILE
     editor_files = [json_file, *token_editor.ID_FILES] if as_editor else []
     model_files = [file for model in models for file in tokenizer_files(model)]
-    check_outputs([args.html, *editor_files], [korean, english, *model_files])
-    texts = SAMPLE if korean is None else read_texts(korean, english, args.encoding)
+    check_outputs([args.html, *editor_files], [*text_files, *model_files])
+    if not text_files and (args.field or args.format):
+        raise ValueError("--field and --format go with --text or --parallel.")
+    texts = read_texts(*(source_of(file, args) for file in text_files)) if text_files else SAMPLE
 
     analyses = [
         analyze(

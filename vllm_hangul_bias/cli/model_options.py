@@ -10,7 +10,10 @@ from vllm_hangul_bias.tokenizer.vocabulary import Vocabulary
 MODEL_HELP = "a hub name, a folder or a tokenizer file"
 
 
-def add_tokenizer_options(parser: argparse.ArgumentParser, *, encodes: bool = True) -> None:
+def add_tokenizer_options(
+    parser: argparse.ArgumentParser, *, encodes: bool = True, has_encoding: bool = False
+) -> None:
+    """A command that `encodes` gets --split-pattern, and --encoding unless it `has_encoding`."""
     parser.add_argument(
         "--trust-remote-code", action="store_true", help="run the model's own tokenizer code"
     )
@@ -21,6 +24,7 @@ def add_tokenizer_options(parser: argparse.ArgumentParser, *, encodes: bool = Tr
             metavar="REGEX",
             help="how an unknown tiktoken rank file splits text; or llama3, llama4 or qwen",
         )
+    if encodes and not has_encoding:
         parser.add_argument(
             "--encoding", help="of the text files, such as cp949 (default: UTF-8, or marked UTF-16)"
         )

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 import regex
 
 from vllm_hangul_bias.tools.analyze.sample import PAIRS
-from vllm_hangul_bias.tools.readers.text_files import open_text, source_name
+from vllm_hangul_bias.tools.readers.answers import read_answers
+from vllm_hangul_bias.tools.readers.rows import Document, Source
 
 _HANGUL = regex.compile(r"\p{Hangul}+")
 # A tokenizer takes some 200 bytes of memory for each character of a line, so a longer line is cut
@@ -32,39 +33,45 @@ SAMPLE = Texts(
 )
 
 
-def read_texts(korean_path: str, english_path: str | None, encoding: str | None) -> Texts:
-    name, korean = source_name(korean_path), _read_lines(korean_path, encoding)
+def read_texts(korean_file: Source, english_file: Source | None = None) -> Texts:
+    name, korean = _read_passages(korean_file)
     if not any(map(_HANGUL.search, korean)):
-        advice = "Give the Korean file first, and check" if english_path else "Check the file and"
+        advice = "Give the Korean file first, and check" if english_file else "Check the file and"
         raise ValueError(f"{name} holds no Hangul. {advice} --encoding.")
-    if english_path is None:
-        return Texts(name, _cut_short(korean))
-    english = _read_lines(english_path, encoding)
+    if english_file is None:
+        return Texts(name, _lines_of(korean))
+    english_name, english = _read_passages(english_file)
     if len(english) != len(korean):
         raise ValueError(
-            f"{name} has {len(korean):,} lines of text and {source_name(english_path)} has "
+            f"{name} has {len(korean):,} lines of text and {english_name} has "
             f"{len(english):,}. --parallel needs the same meaning, line for line."
         )
     if _hangul_in(english) >= _hangul_in(korean):
         raise ValueError(
-            f"{source_name(english_path)} holds no less Hangul than {name}. "
+            f"{english_name} holds no less Hangul than {name}. "
             "Give the Korean file first, and then its English."
         )
-    return Texts(f"{name} and {source_name(english_path)}", _cut_short(korean), _cut_short(english))
+    return Texts(f"{name} and {english_name}", _lines_of(korean), _lines_of(english))
 
 
-def _cut_short(lines: Sequence[str]) -> list[str]:
-    return [
-        part for line in lines for part in (_PART.findall(line) if len(line) > MAX_LINE else [line])
-    ]
+def _read_passages(source: Source) -> tuple[str, list[str]]:
+    """Return what to call the text, and each line of a plain file or each answer of a log."""
+    texts = [answer.text or "" for answer in read_answers(source)]
+    passages = texts[0].split("\n") if isinstance(texts[0], Document) else texts
+    return source.name, [passage for passage in passages if passage.strip()]
+
+
+def _lines_of(passages: Sequence[str]) -> list[str]:
+    """Return short lines that do not depend on how an editor saved the text."""
+    lines: list[str] = []
+    for passage in passages:
+        # A log that was cut inside an emoji holds half of it, which no tokenizer accepts.
+        text = passage.encode(errors="ignore").decode()
+        text = unicodedata.normalize("NFC", text.replace("\N{NO-BREAK SPACE}", " "))
+        for line in filter(None, map(str.strip, text.splitlines())):
+            lines += _PART.findall(line) if len(line) > MAX_LINE else [line]
+    return lines
 
 
 def _hangul_in(lines: Sequence[str]) -> int:
     return sum(len(run) for line in lines for run in _HANGUL.findall(line))
-
-
-def _read_lines(path: str, encoding: str | None) -> list[str]:
-    """Drop what an editor decides: line ends, blank lines, no-break spaces, decomposition."""
-    with open_text(path, encoding) as file:
-        lines = (line.replace("\N{NO-BREAK SPACE}", " ").strip() for line in file)
-        return [unicodedata.normalize("NFC", line) for line in lines if line]
