@@ -1,10 +1,11 @@
-"""Any tokenizer, live or on disk, to the raw bytes of each id.
+"""Read the raw bytes of each id from any tokenizer, live or on disk.
 
-Each library and file format has a module, which is imported only when it is met.
+Each library or file format has one module. transformers is imported only for a folder that
+nothing else can read.
 """
 
 from vllm_hangul_bias.tokenizer.live import vocabulary_of
 from vllm_hangul_bias.tokenizer.loaded import Tokenizer
-from vllm_hangul_bias.tokenizer.loading import load_tokenizer, load_vocabulary
+from vllm_hangul_bias.tokenizer.loading import load_tokenizer, load_vocabulary, tokenizer_files
 
-__all__ = ["Tokenizer", "load_tokenizer", "load_vocabulary", "vocabulary_of"]
+__all__ = ["Tokenizer", "load_tokenizer", "load_vocabulary", "tokenizer_files", "vocabulary_of"]

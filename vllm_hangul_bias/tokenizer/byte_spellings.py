@@ -7,15 +7,15 @@ SPACE_MARK = "▁"
 _BYTE_PIECE = re.compile(r"<0x([0-9A-Fa-f]{2})>")
 # GPT-2's alphabet: a visible Latin-1 byte is itself, and the others count up from U+0100.
 _HIDDEN_BYTES = [*range(0x21), *range(0x7F, 0xA1), 0xAD]
-_BYTE_OF = {byte: byte for byte in range(256) if byte not in _HIDDEN_BYTES} | {
+BYTE_OF_CODE_POINT = {byte: byte for byte in range(256) if byte not in _HIDDEN_BYTES} | {
     0x100 + index: byte for index, byte in enumerate(_HIDDEN_BYTES)
 }
 
 
 def byte_level(piece: str) -> bytes:
-    """`Ġê°Ģ` is ` 가`. A piece with a character outside that alphabet is plain text."""
+    """Decode GPT-2's alphabet, in which `Ġê°Ģ` is ` 가`. Any other piece is plain text."""
     try:
-        return codecs.charmap_encode(piece, "strict", _BYTE_OF)[0]
+        return codecs.charmap_encode(piece, "strict", BYTE_OF_CODE_POINT)[0]
     except UnicodeEncodeError:
         return piece.encode()
 
@@ -27,6 +27,6 @@ def byte_fallback(piece: str) -> bytes:
 
 
 def sentencepiece(piece: str, *, has_bytes: bool) -> bytes:
-    """`▁가` is ` 가`."""
+    """Decode a SentencePiece piece, in which `▁가` is ` 가`."""
     text = piece.replace(SPACE_MARK, " ")
     return byte_fallback(text) if has_bytes else text.encode()

@@ -16,13 +16,15 @@ from vllm_hangul_bias.tokenizer.loaded import Tokenizer
 from vllm_hangul_bias.tokenizer.tokenizer_config import TokenizerConfig, read_config
 from vllm_hangul_bias.tokenizer.vocabulary import Vocabulary
 
-# The largest tokenizers are a quarter of this. It keeps a model's weights out of memory.
+# The largest tokenizers are a quarter of this size. A larger file is probably a model's weights.
 MAX_FILE_BYTES = 256 << 20
-# In order of preference. vLLM takes Mistral's own files where a model has both kinds.
+# These are in order of preference. Like vLLM, we take Mistral's own files first.
 _COMPLETE_FILES = ("tekken.json", "*.model.v*", "tokenizer.json")
 _RANK_FILES = ("*.tiktoken", "tiktoken.model")
-# A tokenizer class may renumber the pieces of these.
+# A transformers class may renumber these files' pieces, so we read them only if no config is there.
 _BARE_FILES = ("tokenizer.model", "spiece.model", "sentencepiece.bpe.model")
+_DOWNLOADED = (*_COMPLETE_FILES, *_RANK_FILES, *_BARE_FILES, *tokenizer_config.FILES, "vocab.*")
+_READ_BY_TRANSFORMERS = ("config.json", "merges.txt", "*.py")
 _RANK_LINE = re.compile(rb"[A-Za-z0-9+/=]+ \d+\s")
 _TEKKEN_START = re.compile(rb'\s*\{\s*"(config|vocab)"')
 _HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?", re.ASCII)
@@ -58,14 +60,22 @@ def load_tokenizer(
         raise ValueError(f"Cannot read the tokenizer {model}: {str(error).rstrip('.')}.") from error
 
 
+def tokenizer_files(model: str) -> list[Path]:
+    """Return the files that `load_tokenizer` may read, if `model` is a folder or a file."""
+    path = Path(model).expanduser()
+    if path.is_dir():
+        return [file for name in _DOWNLOADED + _READ_BY_TRANSFORMERS for file in path.glob(name)]
+    beside = tokenizer_config.FILES if path.name == "tokenizer.json" else ()
+    return [path, *map(path.with_name, beside)]
+
+
 def _download(model: str) -> Path:
     if not _HUB_NAME.fullmatch(model) or model.endswith(_FILE_SUFFIXES):
         raise FileNotFoundError(f"There is no file or folder {model!r}.")
     from huggingface_hub import snapshot_download
 
-    wanted = [*_COMPLETE_FILES, *_RANK_FILES, *_BARE_FILES, *tokenizer_config.FILES, "vocab.*"]
     try:
-        return Path(snapshot_download(model, allow_patterns=wanted))
+        return Path(snapshot_download(model, allow_patterns=list(_DOWNLOADED)))
     except Exception as error:  # The hub's errors share no base with those of its HTTP client.
         reason = str(error).strip().partition("\n")[0]
         raise OSError(
@@ -90,7 +100,7 @@ def _read_folder(model: str, folder: Path, trust: bool, split_pattern: str | Non
 
 
 def _read_file(path: Path, config: TokenizerConfig, split_pattern: str | None) -> Tokenizer:
-    """Go by content: Meta's rank files and SentencePiece's are both `tokenizer.model`."""
+    """Choose the reader by content, since Meta's and SentencePiece's files share one name."""
     if not path.is_file():
         raise ValueError(f"{path.name} is not an ordinary file")
     with path.open("rb") as file:
