@@ -1,5 +1,6 @@
 """Lay out a vocabulary as the back ends' tables, and compile policies against them."""
 
+from dataclasses import replace
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any
 
@@ -139,7 +140,8 @@ class Rules:
         return np.flatnonzero(by_class[masks.token_class[: self.tables.vocab_size]])
 
     def _with_exemptions(self, reading: Reading) -> Patches:
-        shared = self.compile(reading.policy)
+        # `allow` is all exemptions, so policies that differ only there share their tables.
+        shared = self.compile(replace(reading.policy, allow=""))
         modes = CODE_MODES if reading.source_in_json else [t.CODE]
         exemptions = self.exempter.exempt(
             shared.tables,

@@ -17,15 +17,20 @@ from vllm_hangul_bias_kernels import tables as t
 
 # A token's first word, if it is in ASCII letters, and the byte after it, if any.
 _FIRST_WORD = re.compile(rb"[^A-Za-z\x80-\xff]*([A-Za-z]+)(.?)", re.DOTALL)
+_MODES_IN = np.arange(t.ALL_MODES + 1)[:, None] >> np.arange(t.MODES) & 1 == 1
+_FEW_TOKENS = 64
 _LETTERS = re.compile(r"[A-Za-z]+")
 
 
 @dataclass(frozen=True, eq=False)
 class HostExemptions(t.Exemptions):
-    """With the two lookups that the host makes in a step."""
+    """With the lookups that the host makes in a step."""
 
     unit_modes: np.ndarray  # [units] uint8: a bit for each mode in which the unit is exempt
     name_starts: np.ndarray | None  # [tokens] bool
+    differs: np.ndarray  # [groups, variants] bool: `bias` replaces the policy's own
+    units: frozenset[int]  # all that are exempt in some mode
+    pendings: frozenset[int]  # the unfinished characters that can become one of those
 
 
 class Exempter:
@@ -73,9 +78,25 @@ class Exempter:
         if len(name_tokens):
             name_starts = np.zeros(len(self._tables.token_kind), dtype=bool)
             name_starts[name_tokens] = True
-        found = self._free_tokens(policy, units, unit_modes, name_tokens, name_starts)
+        tokens, variant, samples, segment_modes = self._free_tokens(
+            units, unit_modes, name_tokens, name_starts
+        )
+        starts_name = np.zeros(len(samples), bool) if name_starts is None else name_starts[samples]
+        bias, differs = self._weigh(policy, samples, segment_modes, starts_name)
+        pendings = self._tables.decoder.unit_pending.take(units)
         return HostExemptions(
-            allowed_units, quoted_units, quoted_modes, *found, unit_modes, name_starts
+            allowed=allowed_units,
+            quoted=quoted_units,
+            quoted_modes=quoted_modes,
+            tokens=tokens,
+            variant=variant,
+            bias=bias,
+            starts_name=starts_name,
+            unit_modes=unit_modes,
+            name_starts=name_starts,
+            differs=differs,
+            units=frozenset(units.tolist()),
+            pendings=frozenset(pendings[pendings > 0].tolist()),
         )
 
     def _units(self, policy: t.PolicyTables, characters: str, modes: int) -> np.ndarray:
@@ -83,21 +104,21 @@ class Exempter:
         if not characters or not modes:
             return np.zeros(0, dtype=np.int32)
         alphabet = self._masks.alphabet
-        is_penalised = policy.penalty[modes >> np.arange(t.MODES) & 1 == 1].any(axis=0)
+        is_penalised = policy.penalty[_MODES_IN[modes]].min(axis=0) < 0
         is_penalised[t.UNASSIGNED] = False  # they share their units, so none can be told apart
         points = np.frombuffer(characters.encode("utf-32-le", "surrogatepass"), dtype="<u4")
-        points = _distinct(points[is_penalised.take(alphabet.point_kind.take(points))].astype(int))
-        return np.concatenate([alphabet.units_of(points), alphabet.starts_of(points)], dtype="i4")
+        points = points[is_penalised.take(alphabet.point_kind.take(points))].astype(np.int32)
+        starts = alphabet.run_starts.take(points // t.BRANCHES, axis=0)
+        return _distinct(np.concatenate([alphabet.units_of(points), starts[starts >= 0]]))
 
     def _free_tokens(
         self,
-        policy: t.PolicyTables,
         units: np.ndarray,
         unit_modes: np.ndarray,
         name_tokens: np.ndarray,
         name_starts: np.ndarray | None,
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-        """Return the fields of `Exemptions` from `tokens` on."""
+        """Return the tokens and variants, a token of each variant, and each segment's modes."""
         segments, profiles = self._segments, self._profiles
         touched = self._postings.take(spans(self._posting_starts, units)[0])
         pieces, starts = spans(segments.piece_starts, touched)
@@ -105,15 +126,17 @@ class Exempter:
         segment_modes = np.zeros(len(segments.node), dtype=np.uint8)
         segment_modes[touched] = modes
         tokens = _distinct(np.concatenate([segments.token[touched[modes > 0]], name_tokens]))
-        starts_name = np.zeros(len(tokens), bool) if name_starts is None else name_starts[tokens]
+        if len(tokens) <= _FEW_TOKENS:
+            return tokens, np.arange(len(tokens)), tokens, segment_modes
 
         # Tokens of one shape, in which the same segments are exempt, are weighed only once.
         own, starts = spans(segments.token_starts, tokens)
         hashes = self._multipliers.take(segments.node.take(own)) * segment_modes.take(own)
-        keys = np.add.reduceat(hashes, starts) + profiles.token_shape.take(tokens) * 2 + starts_name
+        keys = np.add.reduceat(hashes, starts) + profiles.token_shape.take(tokens) * 2
+        if name_starts is not None:
+            keys += name_starts[tokens]
         _, samples, variant = np.unique(keys, return_index=True, return_inverse=True)
-        bias = self._weigh(policy, tokens[samples], segment_modes, starts_name[samples])
-        return tokens, variant, bias, starts_name[samples]
+        return tokens, variant, tokens[samples], segment_modes
 
     def _weigh(
         self,
@@ -121,13 +144,13 @@ class Exempter:
         tokens: np.ndarray,
         segment_modes: np.ndarray,
         starts_name: np.ndarray,
-    ) -> np.ndarray:
-        """Return `Exemptions.bias`."""
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return `HostExemptions.bias` and `differs`."""
         segments, tables = self._segments, self._tables
         own, starts = spans(segments.token_starts, tokens)
         nodes, owners = segments.node.take(own), segments.token.take(own)
         modes = self._node_modes.take(nodes, axis=1)
-        if starts_name.any():
+        if np.count_nonzero(starts_name):
             modes = without_drift(modes, starts_name.repeat(np.diff(starts, append=len(own))))
         rows = modes * tables.kinds
         cells, token_cells = rows + segments.kind.take(nodes), rows + tables.token_kind.take(owners)
@@ -140,8 +163,9 @@ class Exempter:
         )
         profiles = tables.token_profile.take(tokens, axis=1)
         bias[self._profiles.is_broken.take(profiles)] = t.BROKEN
-        bias[policy.is_crosser.take(profiles)] = 0
-        return bias
+        is_crosser = policy.is_crosser.take(profiles)
+        bias[is_crosser] = 0
+        return bias, (bias != policy.bias.take(profiles)) & ~is_crosser
 
     def _starting(self, name: str) -> list[int]:
         """Return the tokens that may start `name`.
@@ -174,5 +198,5 @@ class Exempter:
 
 def _distinct(values: np.ndarray) -> np.ndarray:
     """`np.unique` hashes, which takes several times as long as this."""
-    values = np.sort(values)
-    return values[np.diff(values, prepend=-1) > 0]
+    values.sort()
+    return np.concatenate([values[:1], values[1:][values[1:] != values[:-1]]])

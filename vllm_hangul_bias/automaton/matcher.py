@@ -119,10 +119,10 @@ class Matcher:
         """Return one next token's bias."""
         return 0.0 if self.policy.is_off else self.weigh(self.trace([token])).item(0)
 
-    def trace(self, tokens: Sequence[int] | np.ndarray, state: int | None = None) -> Trace:
-        """Read each of `tokens` as the next one, here or in another state."""
+    def trace(self, tokens: Sequence[int]) -> Trace:
+        """Read each of `tokens` as the next one."""
         known = np.minimum(tokens, self.rules.tables.unknown_token, dtype=np.int64)
-        return self.rules.walker.trace(self.state if state is None else state, known)
+        return self.rules.walker.trace(self.state, known)
 
     def weigh(self, trace: Trace, tables: t.PolicyTables | None = None) -> np.ndarray:
         """Return the bias of each token that was traced, under the policy's weights or others."""

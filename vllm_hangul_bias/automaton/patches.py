@@ -2,6 +2,7 @@
 
 from functools import partial
 from itertools import count
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,6 +21,15 @@ _ROW_KEYS = count(1)
 _ALL_BROKEN = 0  # the key of the row inside a character, which every policy shares
 
 
+class _Walk(NamedTuple):
+    """The tokens that a state's row cannot speak for."""
+
+    listed: np.ndarray
+    trace: Trace  # from this state, or from one that differs only in where its pending units lie
+    distance: int  # from those units to this state's
+    group: int | None  # None where only a continuation is valid
+
+
 class Patches(dict[int, Patch]):
     """A policy's patch for each state, made when first asked for."""
 
@@ -28,51 +38,36 @@ class Patches(dict[int, Patch]):
     def __init__(self, walker: Walker, tables: t.PolicyTables) -> None:
         self.walker, self.tables = walker, tables
         self._bases: dict[int, Patch] = {}
+        self._walks: dict[int, _Walk] = {}
+        # Many states share a trace, and so a patch.
+        self._by_trace: dict[tuple[Trace, int, int | None], Patch] = {}
         self._bytes = 0
 
     def __missing__(self, state: int) -> Patch:
-        _, pending = t.split_state(state)
-        alike = self._alike(pending)
-        patch = self._make(state) if alike == pending else self[state - pending + alike]
-        self._bytes += _ENTRY_BYTES + (alike == pending) * (
-            patch.tokens.nbytes + patch.values.nbytes
-        )
-        if self._bytes > CACHED_BYTES:
-            self.clear()
-            self._bytes = 0
-        self[state] = patch
-        return patch
+        pending = t.split_state(state)[1]
+        return self._make(state, self.walk(state), self.walker.alike(pending)[0])
 
-    def weigh(self, trace: Trace, tables: t.PolicyTables | None = None) -> np.ndarray:
+    def weigh(
+        self, trace: Trace, tables: t.PolicyTables | None = None, distance: int = 0
+    ) -> np.ndarray:
         """Return the bias of `trace.tokens`, under the policy's weights or others."""
-        return self.walker.weigh(tables or self.tables, trace)
+        return self.walker.weigh(tables or self.tables, trace, self.exemptions, distance)
 
     def at_limit(self, state: int, tokens_left: int, fragments: np.ndarray) -> Patch:
         """Return the patch that also refuses a character which `tokens_left` cannot finish."""
         patch = self[state]
-        trace = self.walker.shared_trace(state, fragments)
+        trace, _ = self.walker.shared_trace(state, fragments)
         cut = trace.tokens[self.walker.missing_bytes(trace.pending) > tokens_left]
         kept = ~np.isin(patch.tokens, cut)
         values = np.append(patch.values[kept], np.full(len(cut), t.UNFINISHABLE, np.float32))
         return patch._replace(tokens=np.append(patch.tokens[kept], cut), values=values)
 
-    def trace(self, state: int) -> Trace:
-        """Return the trace of the tokens that the state's row cannot speak for."""
-        return self.walker.shared_trace(state, self.listed(state))
-
-    def listed(self, state: int) -> np.ndarray:
-        """Return the tokens that continue the pending character, and the group's crossers."""
-        tables = self.walker.tables
-        region, pending = t.split_state(state)
-        expected = pending % t.BRANCHES
-        if is_bound(pending):
-            return tables.continuers[expected]
-        crossers = self.tables.crossers[tables.moves.region_group.item(region)]
-        if expected >= t.FOUR_DIGITS:
-            # An escape that can only end well, as \uc54 does, needs no walk.
-            kinds = tables.decoder.unit_kind[following_units(pending)]
-            expected *= not self.tables.is_free[kinds].all()
-        return np.union1d(crossers, tables.continuers[expected]) if expected else crossers
+    def walk(self, state: int) -> _Walk:
+        if state not in self._walks:
+            listed, group = self._listed(state)
+            self._count(_ENTRY_BYTES + (group is not None) * listed.nbytes)
+            self._walks[state] = _Walk(listed, *self.walker.shared_trace(state, listed), group)
+        return self._walks[state]
 
     def base(self, group: int) -> Patch:
         """Return what holds between characters, for all but the crossers."""
@@ -83,32 +78,60 @@ class Patches(dict[int, Patch]):
             self._bases[group] = Patch(next(_ROW_KEYS), build, _NO_TOKENS, _NO_VALUES)
         return self._bases[group]
 
-    def _alike(self, pending: int) -> int:
-        return self.walker.alike(pending)[0]
-
-    def _make(self, state: int) -> Patch:
-        trace = self.trace(state)
-        return self._patch(state, trace, self.weigh(trace))
-
-    def _patch(self, state: int, trace: Trace, values: np.ndarray) -> Patch:
+    def _listed(self, state: int) -> tuple[np.ndarray, int | None]:
+        """Return the tokens that continue the pending character, and the group's crossers."""
         tables = self.walker.tables
         region, pending = t.split_state(state)
+        expected = pending % t.BRANCHES
         if is_bound(pending):
-            build = partial(np.full, tables.vocab_size, t.BROKEN, np.float32)
-            return Patch(_ALL_BROKEN, build, trace.tokens, _signed_zeros(values))
+            return tables.continuers[expected], None
+        if expected >= t.FOUR_DIGITS:
+            # An escape that can only end well, as \uc54 does, needs no walk.
+            kinds = tables.decoder.unit_kind[following_units(pending)]
+            expected *= not self.tables.is_free[kinds].all()
         group = tables.moves.region_group.item(region)
-        base, listed = self.base(group), self.listed(state)
-        walked = trace.with_broken(values)
-        differs = walked != self.tables.bias.take(tables.token_profile[group].take(listed))
-        kept: slice | np.ndarray = slice(None)
+        crossers = self.tables.crossers[group]
+        if expected and len(crossers):
+            return np.union1d(tables.continuers[expected], crossers), group
+        return (tables.continuers[expected] if expected else crossers), group
+
+    def _make(self, state: int, walk: _Walk, weights: int) -> Patch:
+        """`weights` is equal for states whose pending characters weigh the same."""
+        key = walk.trace, weights, walk.group
+        if key in self._by_trace:
+            return self._keep(state, self._by_trace[key], is_new=False)
+        values = self.weigh(walk.trace, distance=walk.distance)
+        patch = self._by_trace[key] = self._patch(walk, values, t.split_state(state)[1])
+        return self._keep(state, patch, is_new=True)
+
+    def _patch(self, walk: _Walk, values: np.ndarray, pending: int) -> Patch:
+        tables, listed = self.walker.tables, walk.listed
+        if walk.group is None:
+            build = partial(np.full, tables.vocab_size, t.BROKEN, np.float32)
+            return Patch(_ALL_BROKEN, build, walk.trace.tokens, _signed_zeros(values))
+        row_key, build, tokens, own = self.base(walk.group)
+        walked = walk.trace.with_broken(values)
+        differs = walked != self.tables.bias.take(tables.token_profile[walk.group].take(listed))
         if pending and self.exemptions:
             # The request's own values, which are for between characters, may cover these too.
-            differs |= np.isin(listed, self.exemptions.tokens)
-            kept = ~np.isin(base.tokens, listed)
-        return base._replace(
-            tokens=np.concatenate([base.tokens[kept], listed[differs]]),
-            values=np.concatenate([base.values[kept], _signed_zeros(walked[differs])]),
-        )
+            differs |= np.isin(listed, self.exemptions.tokens, kind="table")
+            is_kept = ~np.isin(tokens, listed, kind="table")
+            tokens, own = tokens[is_kept], own[is_kept]
+        tokens = np.concatenate([tokens, listed[differs]])
+        return Patch(row_key, build, tokens, np.concatenate([own, _signed_zeros(walked[differs])]))
+
+    def _keep(self, state: int, patch: Patch, *, is_new: bool) -> Patch:
+        self._count(_ENTRY_BYTES + is_new * (patch.tokens.nbytes + patch.values.nbytes))
+        self[state] = patch
+        return patch
+
+    def _count(self, added: int) -> None:
+        self._bytes += added
+        if self._bytes > CACHED_BYTES:
+            self.clear()
+            self._walks.clear()
+            self._by_trace.clear()
+            self._bytes = added
 
 
 class ExemptPatches(Patches):
@@ -120,54 +143,36 @@ class ExemptPatches(Patches):
         super().__init__(shared.walker, shared.tables)
         self._shared, self.exemptions = shared, exemptions
 
-    def weigh(self, trace: Trace, tables: t.PolicyTables | None = None) -> np.ndarray:
-        return self.walker.weigh(tables or self.tables, trace, *self._lifted(trace))
+    def __missing__(self, state: int) -> Patch:
+        exemptions, pending = self.exemptions, t.split_state(state)[1]
+        walk = self._shared.walk(state)
+        trace, group = walk.trace, walk.group
+        is_touched = (
+            pending in exemptions.pendings
+            or not exemptions.units.isdisjoint(trace.later_units)
+            or (exemptions.name_starts is not None and trace.may_open)
+        )
+        if not is_touched:
+            shared = self._shared[state]
+            if group is None or self.base(group) is self._shared.base(group):
+                return self._keep(state, shared, is_new=False)
+            if not len(shared.tokens) and not (pending and len(walk.listed)):
+                return self._keep(state, self.base(group), is_new=False)
+        # A character that may be exempt is like no other.
+        is_special = pending in exemptions.pendings
+        return self._make(state, walk, -pending if is_special else self.walker.alike(pending)[0])
 
     def base(self, group: int) -> Patch:
         if group not in self._bases:
             exemptions, base = self.exemptions, self._shared.base(group)
-            profiles = self.walker.tables.token_profile[group].take(exemptions.tokens)
-            values = exemptions.bias[group].take(exemptions.variant)
-            differs = (values != self.tables.bias.take(profiles)) & ~self.tables.is_crosser[
-                profiles
-            ]
-            if differs.any():
-                tokens, values = exemptions.tokens[differs], _signed_zeros(values[differs])
-                base = base._replace(tokens=tokens, values=values)
-            if len(base.tokens) > MAX_REPLACED:
+            differs = exemptions.differs[group].take(exemptions.variant)
+            if len(tokens := exemptions.tokens[differs]):
+                values = _signed_zeros(exemptions.bias[group]).take(exemptions.variant[differs])
+                base = Patch(base.row_key, base.build_row, tokens, values)
+            if len(tokens) > MAX_REPLACED:
                 base = Patch(next(_ROW_KEYS), partial(dense, base), _NO_TOKENS, _NO_VALUES)
             self._bases[group] = base
         return self._bases[group]
-
-    def _alike(self, pending: int) -> int:
-        alike = super()._alike(pending)
-        if alike == pending:
-            return pending
-        modes = self.exemptions.unit_modes
-        is_special = any(any(modes[following_units(p)].tobytes()) for p in (pending, alike))
-        return pending if is_special else alike
-
-    def _make(self, state: int) -> Patch:
-        trace = self.trace(state)
-        region, pending = t.split_state(state)
-        lifted, starts_name = self._lifted(trace)
-        if starts_name is None and not np.count_nonzero(lifted):
-            shared = self._shared[state]
-            if is_bound(pending):
-                return shared
-            group = self.walker.tables.moves.region_group.item(region)
-            if self.base(group) is self._shared.base(group):
-                return shared
-            if not pending and not len(shared.tokens):
-                return self.base(group)
-        return self._patch(state, trace, self.walker.weigh(self.tables, trace, lifted, starts_name))
-
-    def _lifted(self, trace: Trace) -> tuple[np.ndarray, np.ndarray | None]:
-        """Return which steps are exempt, and which are free of drift."""
-        lifted = self.exemptions.unit_modes.take(trace.units) >> trace.modes & 1 == 1
-        names = self.exemptions.name_starts
-        starts_name = None if names is None else names.take(trace.owners)
-        return lifted, starts_name if np.count_nonzero(starts_name) else None
 
 
 def dense(patch: Patch) -> np.ndarray:
@@ -179,4 +184,4 @@ def dense(patch: Patch) -> np.ndarray:
 
 def _signed_zeros(values: np.ndarray) -> np.ndarray:
     """Turn each zero into -0.0, as a `Patch` has it."""
-    return -(np.float32(0) - values)
+    return -(0 - values)

@@ -1,14 +1,19 @@
 """Read symbols on the host. `_read` and `_walk` in the kernel do the same on the device."""
 
+import hashlib
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
-from functools import lru_cache, reduce
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property, lru_cache, reduce
+from typing import TYPE_CHECKING, NamedTuple
+from weakref import WeakValueDictionary
 
 import numpy as np
 
 from vllm_hangul_bias.automaton.weights import token_bias
 from vllm_hangul_bias_kernels import tables as t
+
+if TYPE_CHECKING:
+    from vllm_hangul_bias.automaton.exemptions import HostExemptions
 
 CACHED_STEPS = 1 << 16
 CACHED_TRACES = 1 << 10
@@ -44,9 +49,17 @@ class Trace:
     finishes: np.ndarray  # [steps] bool: it is the character that was pending at the start
     is_inside: bool  # the state is inside a character of UTF-8
 
-    def moved(self, distance: int) -> "Trace":
-        """Return the trace from a state whose pending character lies `distance` units further."""
-        return replace(self, units=self.units + self.finishes * distance) if distance else self
+    @cached_property
+    def later_units(self) -> frozenset[int]:
+        return frozenset(self.units[~self.finishes].tolist())
+
+    @cached_property
+    def mode_bits(self) -> np.ndarray:
+        return (1 << self.modes).astype(np.uint8)
+
+    @cached_property
+    def may_open(self) -> bool:
+        return t.OPENING in self.modes
 
     def with_broken(self, bias: np.ndarray) -> np.ndarray:
         """Return the bias of all the tokens that were read, from that of the valid ones."""
@@ -64,6 +77,7 @@ class Walker:
         self.step_symbol = lru_cache(CACHED_STEPS)(self._step_symbol)
         self.alike = lru_cache(None)(self._alike)
         self._trace_listed = lru_cache(CACHED_TRACES)(self._trace_bytes)
+        self._distinct_traces: WeakValueDictionary[tuple, Trace] = WeakValueDictionary()
         self._first_alike: dict[tuple, int] = {}
 
     def read(self, region: np.ndarray, pending: np.ndarray, symbol: np.ndarray) -> Read:
@@ -126,35 +140,34 @@ class Walker:
             first_pending % t.BRANCHES == t.CONTINUATION,
         )
 
-    def shared_trace(self, state: int, tokens: np.ndarray) -> Trace:
-        """`trace`, from a cache. The 330 starts of basic Han, for one, all share an entry."""
+    def shared_trace(self, state: int, tokens: np.ndarray) -> tuple[Trace, int]:
+        """`trace`, from a cache in which, for one, the 330 starts of basic Han share an entry.
+
+        Also return how far this state's pending units lie from those in the trace.
+        """
         region, pending = t.split_state(state)
         _, first = self.alike(pending)
-        trace = self._trace_listed(t.join_state(region, first), tokens.tobytes())
-        return trace.moved(pending - first)
+        return self._trace_listed(t.join_state(region, first), tokens.tobytes()), pending - first
 
     def weigh(
         self,
         policy: t.PolicyTables,
         trace: Trace,
-        lifted: np.ndarray | None = None,
-        starts_name: np.ndarray | None = None,
+        exemptions: "HostExemptions | None" = None,
+        distance: int = 0,
     ) -> np.ndarray:
-        """Return the bias of `trace.tokens`.
-
-        lifted: [steps] bool, the exempt characters. starts_name: [steps] bool, those free of drift.
-        """
+        """Return the bias of `trace.tokens`. `distance` is from `shared_trace`."""
         if not len(trace.tokens):
             return np.zeros(0, dtype=np.float32)
-        modes = trace.modes if starts_name is None else without_drift(trace.modes, starts_name)
+        units = trace.units + trace.finishes * distance if distance else trace.units
+        modes = trace.modes
+        if exemptions and exemptions.name_starts is not None and trace.may_open:
+            modes = without_drift(modes, exemptions.name_starts.take(trace.owners))
         rows = modes * self.tables.kinds
-        own, whole = (
-            rows + self.tables.decoder.unit_kind.take(trace.units),
-            rows + trace.token_kinds,
-        )
+        own, whole = rows + self.tables.decoder.unit_kind.take(units), rows + trace.token_kinds
         penalties = policy.penalty.take(own)
-        if lifted is not None:
-            penalties[lifted] = 0
+        if exemptions:
+            penalties[exemptions.unit_modes.take(units) & trace.mode_bits != 0] = 0
         if trace.is_inside:
             penalties[penalties <= t.BANNED] = t.BANNED_INSIDE
             boosts = np.zeros(0)
@@ -212,7 +225,18 @@ class Walker:
         return same_weights, self._first_alike.setdefault(("columns", columns, *rest), pending)
 
     def _trace_bytes(self, state: int, tokens: bytes) -> Trace:
-        return self.trace(state, np.frombuffer(tokens, dtype=np.int64))
+        trace = self.trace(state, np.frombuffer(tokens, dtype=np.int64))
+        # Most regions of a group give the same trace. As one object, it is weighed only once.
+        arrays = (
+            trace.is_valid,
+            trace.starts,
+            trace.pending,
+            trace.units,
+            trace.modes,
+            trace.finishes,
+        )
+        content = hashlib.sha256(b"".join([tokens, *(array.tobytes() for array in arrays)]))
+        return self._distinct_traces.setdefault((content.digest(), trace.is_inside), trace)
 
 
 def following_units(pending: int) -> slice:

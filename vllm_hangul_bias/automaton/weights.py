@@ -135,6 +135,6 @@ def token_bias(boosts: np.ndarray, penalties: np.ndarray, starts: np.ndarray) ->
     Along the last axis, each token's weights run from its entry of `starts` to the next.
     """
     penalty = np.minimum.reduceat(penalties, starts, axis=-1)
-    if not boosts.any():
+    if not np.count_nonzero(boosts):
         return penalty
     return np.where(penalty <= t.BANNED, penalty, penalty + np.maximum.reduceat(boosts, starts, -1))

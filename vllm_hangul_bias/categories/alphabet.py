@@ -6,7 +6,7 @@ the character holds for both.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache, reduce
+from functools import cache, cached_property, reduce
 from operator import or_
 from string import hexdigits
 
@@ -65,13 +65,15 @@ class Alphabet:
         """Return the units of code points. Unassigned ones may share theirs."""
         return self.first_unit[points // t.BRANCHES] + points % t.BRANCHES
 
-    def starts_of(self, points: np.ndarray) -> np.ndarray:
-        """Return the unfinished units that can become these assigned code points, each once."""
-        found, level = set[int](), set(self.last_starts[points // t.BRANCHES].ravel().tolist())
-        while level := level - found - {_NO_UNIT}:
-            found |= level
-            level = {self.parent.item(unit // t.BRANCHES) for unit in level}
-        return np.fromiter(found, np.int32, len(found))
+    @cached_property
+    def run_starts(self) -> np.ndarray:
+        """[runs, 12]: the unfinished units that can become a run's code points, padded with -1."""
+        levels = [self.last_starts]
+        while (levels[-1] != _NO_UNIT).any():
+            parents = self.parent[levels[-1] // t.BRANCHES]
+            levels.append(np.where(levels[-1] == _NO_UNIT, _NO_UNIT, parents))
+        starts = np.hstack(levels)
+        return np.ascontiguousarray(starts[:, (starts != _NO_UNIT).any(axis=0)])
 
 
 @cache

@@ -7,7 +7,6 @@ import numpy as np
 from vllm_hangul_bias.automaton.compiler import Rules
 from vllm_hangul_bias.automaton.matcher import Matcher
 from vllm_hangul_bias.automaton.regions import Regions
-from vllm_hangul_bias.automaton.walk import following_units
 from vllm_hangul_bias.policy.policy import Policy, Reading
 from vllm_hangul_bias_kernels import tables as t
 
@@ -35,19 +34,8 @@ def static_bias(rules: Rules, policy: Policy) -> np.ndarray:
     bias = matcher.bias()
     if policy.is_off:
         return bias
-    tails = prose.tables.continuers[t.CONTINUATION]
-    for pending in _distinct_unfinished(matcher):
-        inside = matcher.weigh(prose.walker.shared_trace(t.join_state(0, pending), tails))
+    pendings = np.unique(prose.tables.decoder.unit_pending)
+    for pending in pendings[pendings % t.BRANCHES == t.CONTINUATION].tolist():
+        _, _, tails, inside = matcher.patch(t.join_state(0, pending))
         bias[tails] = np.maximum(bias[tails], inside)
     return bias + np.float32(0)
-
-
-def _distinct_unfinished(matcher: Matcher) -> set[int]:
-    """Return one unfinished character of UTF-8 for each set that treats all next bytes alike."""
-    pendings = np.unique(matcher.rules.tables.decoder.unit_pending)
-    exemptions, alike = matcher.exemptions, matcher.rules.walker.alike
-    distinct: dict[tuple[int, bytes], int] = {}
-    for pending in pendings[pendings % t.BRANCHES == t.CONTINUATION].tolist():
-        exempt = exemptions.unit_modes[following_units(pending)].tobytes() if exemptions else b""
-        distinct.setdefault((alike(pending)[0], exempt), pending)
-    return set(distinct.values())
