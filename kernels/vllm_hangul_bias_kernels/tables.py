@@ -28,13 +28,13 @@ ANSWER, OPENING, GLOSS, CODE, JSON, JSON_GLOSS, THINKING = range(MODES)
 ALL_MODES = (1 << MODES) - 1
 
 # Kinds 0 to 127 are ASCII, and the control tokens follow. Regions see each kind below OTHER as a
-# column of its own, and all the others as OTHER.
+# column of its own, and all the others as OTHER_LETTER or OTHER.
 CONTROL = 128
 CONTROL_KINDS = 64
 BEGIN = CONTROL + CONTROL_KINDS - 1  # no token: the step from the prompt to the answer
 SYLLABLE, JAMO, OTHER_HANGUL, INVALID, UNASSIGNED = range(BEGIN + 1, BEGIN + 6)
-OTHER = INVALID
-COLUMNS = OTHER + 1
+OTHER, OTHER_LETTER = INVALID, INVALID + 1
+COLUMNS = OTHER_LETTER + 1
 CONTROL_SYMBOL = 256
 SYMBOLS = CONTROL_SYMBOL + CONTROL_KINDS
 

@@ -54,7 +54,7 @@ def name(request):
         ("契機", "ko, allow=契約", "", False),
         ("계약(契約)을", "ko, gloss=on", "", True),
         ("계약(契約)을", "ko", "", False),
-        ("계약 (契約)을", "ko, gloss=on", "", False),
+        ("계약  (契約)을", "ko, gloss=on", "", False),
         ("계약(契約)約", "ko, gloss=on", "", False),
         ("계약(契\n約", "ko, gloss=on", "", False),
         ("국가(国家)", "ko, gloss=on", "", False),
@@ -62,11 +62,86 @@ def name(request):
         ("国家", "ko, hanja=0", "", False),
         ("<think>先算一下</think>답", "ko", "", False),
         ("<think>先算一下</think>답", "ko, thinking=zh", "", True),
-        (r'{"a": "\u6703"}', "ko", "", True),
+        (r'{"a": "\u6703"}', "ko", "", False),
     ],
 )
 def test_regions_and_options(name, text, policy, prompt, passes):
     assert judge(name).passes(text, policy, prompt) == passes
+
+
+@pytest.mark.parametrize(
+    ("text", "passes"),
+    [
+        ("[AI(인공지능) 요약] 見積書", False),
+        ("{고객명}님, 見積書", False),
+        ('["인용"] 이 見積書', False),
+        ('{"a": 1}\n\n이 見積書', False),
+        ("`<tool_call>` 태그는 見積書", False),
+        ("```\n<tool_call>\n```\n見積書", False),
+        ("`<function=` 태그는 見積書", False),
+        ("예: ```python \nopen('見積書')\n```\n끝", True),
+        ("예: ```python \nf()\n```\n見積書", False),
+        ("```py\n# use ```\nopen('見積書')\n```", True),
+        ("```py\n# use ```\nf()\n```\n見積書", False),
+        ("````md\n```\n見積書\n```\n見積書\n````", True),
+        ("좋아요~~~\n見積書", False),
+        ("~~~ 안녕 ~~~\n見積書", False),
+        ("$HOME 변수와 見積書", False),
+        ("$5 見積書 $6", False),
+        ("$$\nx\n\n見積書", False),
+    ],
+)
+def test_the_prompt_is_quoted_only_in_what_is_really_code(name, text, passes):
+    assert judge(name).passes(text, "ko, quote=code", FILE) == passes
+
+
+@pytest.mark.parametrize(
+    ("text", "passes"),
+    [
+        ("~~~python\nprint(x)\n~~~\n끝", True),
+        ("~~~\nprint(x)\n~~~\nend", False),
+        ('[\n  {\n    "name": "open"\n  }\n]', True),
+        ('[ "red", "blue" ]', True),
+        ("절반은 $\\frac{1}{2}$이다", True),
+        ("$x^2 + y$와 $2\\pi r$, $ a = b $, $2.5x$", True),
+        ("$\\text{속도} = v$", True),
+        ("\\(a + b\\)와 \\[\nE = mc^2\n\\]", True),
+        ("$$\n속도 = \\frac{d}{t}\n$$", True),
+        ("$x$ is", False),
+        ("$$x$$ is", False),
+        ("\\(x\\) is", False),
+        ("$5 and more", False),
+        ("5$ and more", False),
+        ("$5-$10 a month", False),
+        ("\\$ and more", False),
+        ("` ``` ` 기호와 `print`", True),
+        ("<br> 태그", False),
+    ],
+)
+def test_ko_strict_leaves_markdown_and_latex_alone(name, text, passes):
+    assert judge(name).passes(text, "ko-strict") == passes
+
+
+@pytest.mark.parametrize(
+    ("text", "passes"),
+    [
+        ("**계약**(契約)", True),
+        ("계약 (契約)", True),
+        ("‘계약’(契約)과 '해지'(解止)", True),
+        ('{"a":"계약(契約)"}', True),
+        ('```json\n{"a": "계약(契約)"}\n```', True),
+        ('{"a":"\\uacc4\\uc57d(\\u5951\\u7d04)"}', True),
+        ('{"a":"계약(", "b":"契約"}', False),
+        ('{"a":"계약(契\\n約"}', False),
+        ("```js\n// 계약(契約)", False),
+        ("국회(大韓民國國會議員)", True),
+        ("오상(仁·義·禮·智·信)", True),
+        ("안녕하세요(我們今天去學校吃飯)", False),
+        ("Seoul (漢城)", False),
+    ],
+)
+def test_a_gloss(name, text, passes):
+    assert judge(name).passes(text, "ko, gloss=on") == passes
 
 
 @pytest.mark.parametrize(

@@ -234,3 +234,9 @@ def test_the_measured_table_in_the_docs_is_current(capsys):
     docs = (ROOT / "docs" / "tokenizers.md").read_text()
     for name, form in {"tokens_per_character": ".3f", "ratio_to_english": ".2f"}.items():
         assert " | ".join(format(cost[name], form) for cost in costs) in docs
+
+
+def test_the_table_names_the_format(capsys):
+    assert main(["analyze", str(real_tokenizer_path("qwen"))]) == 0
+    (row,) = (line for line in capsys.readouterr().out.splitlines() if "  format " in line)
+    assert row.split(maxsplit=1)[1].strip() == "think, hermes"

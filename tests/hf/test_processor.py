@@ -177,3 +177,12 @@ def test_reordered_beams_and_reuse_follow_the_rules(toy_processor, monkeypatch, 
             ]
         # The next call's prompt is this conversation, continued.
         rows = [[*row, WORDS.ids[b"\n"], WORDS.ids[b"x"]] for _, row, _ in beams]
+
+
+@pytest.mark.parametrize(
+    ("markers", "bias"), [({"thinking": ["<plan>", "</plan>"]}, 0), (None, -1e4)]
+)
+def test_markers_add_a_format(tokenizer, markers, bias):
+    processor = HangulBiasLogitsProcessor(tokenizer, "ko, thinking=utf8", markers=markers)
+    prompt = tokenizer("Q <plan>\n", return_tensors="pt").input_ids
+    assert processor(prompt, torch.zeros(1, len(tokenizer)))[0, tokenizer.encode("的")[0]] == bias

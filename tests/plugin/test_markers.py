@@ -1,59 +1,74 @@
-"""The markers agree with the source of vLLM's own parsers."""
+"""The formats agree with the source of vLLM's own parsers."""
 
-import re
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
-from vllm_hangul_bias.automaton.markers import Role, known_roles
+from vllm_hangul_bias.automaton.formats import FORMATS, hides_thoughts
 
 vllm = pytest.importorskip("vllm")
 SOURCE = Path(vllm.__file__).parent
-THINK, TOOL = (Role.THINK, Role.END_THINK), (Role.TOOL, Role.END_TOOL)
+FORMAT = {known.name: known for known in FORMATS}
 
 
-def source(*patterns):
-    return "".join(path.read_text() for pattern in patterns for path in SOURCE.glob(pattern))
+def source(family):
+    folders = ("parser", "reasoning", "tool_parsers")
+    paths = (path for folder in folders for path in SOURCE.glob(f"{folder}/{family}*.py"))
+    return "".join(path.read_text() for path in paths)
 
 
 @pytest.mark.parametrize(
-    ("family", "markers", "roles"),
+    ("name", "family"),
     [
-        ("qwen3", ("<think>", "</think>", "<tool_call>", "</tool_call>"), THINK + TOOL),
-        ("hermes", ("<tool_call>", "</tool_call>"), TOOL),
-        ("deepseek_r1", ("<think>", "</think>"), THINK),
-        ("deepseekv3", ("<｜tool▁calls▁begin｜>", "<｜tool▁calls▁end｜>"), TOOL),
-        ("deepseek_v4", ("｜DSML｜",), (Role.TOOL,)),
-        ("llama", ("<|python_start|>", "<|python_end|>", "<|python_tag|>"), (*TOOL, Role.TOOL)),
-        ("gemma4", ("<|channel>", "<channel|>"), (Role.NAMED_THINK, Role.END_THINK)),
-        ("gemma4", ("<|tool_call>", "<tool_call|>"), TOOL),
-        ("functiongemma", ("<start_function_call>", "<end_function_call>"), TOOL),
-        ("harmony", ("<|start|>", "<|channel|>"), (Role.HEADER, Role.HEADER)),
-        ("harmony", ("<|message|>", "<|end|>"), (Role.END_HEADER, Role.END_THINK)),
+        ("think", "deepseek_r1"),
+        ("hermes", "qwen3"),
+        ("deepseek", "deepseekv3"),
+        ("dsml", "deepseek_v4"),
+        ("gemma4", "gemma4"),
+        ("functiongemma", "functiongemma"),
+        ("granite3", "granite"),
+        ("granite-3.2", "granite"),
+        ("kimi-k2", "kimi_k2"),
+        ("kimi-k3", "kimi_k3"),
+        ("liquid", "lfm2"),
+        ("minimax-m2", "minimax_m2"),
+        ("seed", "seed_oss"),
+        ("cohere", "cohere_command"),
+        ("internlm", "internlm"),
+        ("harmony", "harmony"),
+        ("muse", "muse"),
     ],
 )
-def test_a_family_uses_these_markers(family, markers, roles):
-    text = source(*(f"{folder}/{family}*.py" for folder in ("parser", "reasoning", "tool_parsers")))
-    assert [marker for marker in markers if marker not in text] == []
-    assert tuple(known_roles()[marker] for marker in markers) == roles
+def test_a_parser_reads_the_formats_markers(name, family):
+    text = source(family)
+    if not text:
+        pytest.skip("this vLLM has no such parser")
+    markers = [marker.strip() for marker, _ in FORMAT[name].markers()]
+    # Muse's parser reads a recipient's name apart from the token that follows it.
+    words = [marker.removeprefix("to=").removesuffix("<|message|>") or marker for marker in markers]
+    assert [word for word in words if word not in text] == []
 
 
-def test_qwen_takes_a_function_with_no_marker_around_it():
-    assert all(
-        f'"{marker}"' in source("parser/qwen3.py") for marker in ("<function=", "</function>")
-    )
+def test_llamas_parsers_read_its_call_markers():
+    text = source("llama")
+    assert all(marker in text for name in ("llama3", "llama4") for marker in FORMAT[name].call)
 
 
 def test_mistral_takes_its_markers_from_its_own_library():
     from mistral_common.tokens.tokenizers.base import SpecialTokens
 
     names = ("begin_think", "end_think", "tool_calls")
-    assert tuple(known_roles()[SpecialTokens[name].value] for name in names) == (*THINK, Role.TOOL)
-    assert "SpecialTokens.begin_think" in source("parser/mistral.py", "reasoning/mistral*.py")
+    mistral = FORMAT["mistral"]
+    assert tuple(SpecialTokens[name].value for name in names) == mistral.think + mistral.call
+    assert "SpecialTokens.begin_think" in source("mistral")
 
 
-def test_korean_models_have_no_parser_of_their_own():
-    """They are served with the Qwen, DeepSeek or Hermes parsers. A new one needs its markers."""
-    korean = "exaone|clova|solar|kanana"
-    assert re.search(korean, source("model_executor/models/registry.py"))
-    assert not re.search(korean, source("reasoning/__init__.py", "tool_parsers/__init__.py"), re.I)
+@pytest.mark.parametrize("name", ["minimax_m2_append_think", "deepseek_r1"])
+def test_a_thought_is_free_only_if_the_parser_keeps_it_from_the_user(name):
+    from vllm.reasoning import ReasoningParserManager
+
+    tokenizer = SimpleNamespace(get_vocab=lambda: {"<think>": 1, "</think>": 2})
+    parser = ReasoningParserManager.get_reasoning_parser(name)(tokenizer)
+    _, content = parser.extract_reasoning("先算</think>답", None)
+    assert hides_thoughts(name) == ("先算" not in content)

@@ -106,3 +106,11 @@ def test_markers_of_several_tokens_come_from_the_reasoning_config(encode):
     assert engine.biases(slot, encode("的</think>的")) == [0] * len(encode("的</think>")) + [
         REFUSED
     ]
+
+
+def test_the_setting_markers_adds_a_thought(encode):
+    markers = {"thinking": ["<plan>", "</plan>"]}
+    engine = Engine(config({"default": "ko, thinking=utf8", "markers": markers}))
+    for before, bias in (("<plan>", 0), ("<plan></plan>", REFUSED)):
+        slot = engine.add(params(), encode("Q\n"))
+        assert engine.biases(slot, encode(before) + encode("的"))[-1] == bias

@@ -62,7 +62,9 @@ def counter(server, name):
 def test_start_up_line_names_vocabulary_back_end_and_default(server):
     lines = re.findall("hangul_bias is on.*", server.log.read_text())
     assert len(lines) == 1
-    assert re.search(r"49,152 tokens.*Triton \(interpreted\).*default policy off", lines[0])
+    assert re.search(
+        r"49,152 tokens.*format none.*Triton \(interpreted\).*default policy off", lines[0]
+    )
 
 
 def test_bias_lands_exactly_once(server):

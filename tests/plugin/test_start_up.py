@@ -1,16 +1,20 @@
 """What stops a server from starting, and what must not."""
 
+import logging
 import subprocess
 import sys
 from types import SimpleNamespace
+from unittest.mock import MagicMock
 
 import pytest
+from transformers import AutoTokenizer
 
+from support.marked_tokenizer import with_markers
 from support.sampler import Engine, config, params
 from support.server import MODEL
 from support.toy import toy
 from vllm_hangul_bias.categories.mask_file import save_masks
-from vllm_hangul_bias.vllm import HangulBiasProcessor
+from vllm_hangul_bias.vllm import HangulBiasProcessor, frontend
 from vllm_hangul_bias.vllm.gate import Gate
 
 CLASS_PATH = "vllm_hangul_bias.vllm:HangulBiasProcessor"
@@ -24,6 +28,8 @@ CLASS_PATH = "vllm_hangul_bias.vllm:HangulBiasProcessor"
         ({"default": "ids.mine=1"}, "Unknown ID list"),
         ({"masks": "absent.safetensors"}, "no mask file"),
         ({"masks": 3}, "path of a mask file"),
+        ({"markers": {"thinking": "<a>"}}, "'markers' is wrong"),
+        ({"markers": "harmony"}, "'markers' does not fit"),
         ("ko", "settings are an object"),
     ],
 )
@@ -31,6 +37,36 @@ def test_bad_settings(settings, cause):
     for start in (Gate, Engine):
         with pytest.raises(ValueError, match=f"^hangul_bias cannot start.*{cause}"):
             start(config(settings))
+
+
+@pytest.mark.parametrize(
+    ("parser", "bias"), [("deepseek_r1", 0), ("minimax_m2_append_think", -1e4)]
+)
+def test_a_thought_that_the_user_sees_gets_the_policy(tmp_path, parser, bias):
+    marked = with_markers(tmp_path)
+    encode = AutoTokenizer.from_pretrained(marked).encode
+    engine = Engine(config({"default": "ko"}, tokenizer=marked, reasoning_parser=parser))
+    assert engine.biases(engine.add(params(), encode("Q <think>\n")), encode("的")) == [bias]
+
+
+def test_the_chat_endpoint_warns_of_an_unknown_format(monkeypatch, caplog):
+    from vllm.entrypoints.openai.chat_completion.serving import OpenAIServingChat
+
+    made = config()
+    monkeypatch.setattr(frontend, "_serving_gate", Gate(made))
+    monkeypatch.setattr(logging.getLogger("vllm.hangul_bias"), "handlers", [caplog.handler])
+    for template, tool_parser in ((None, "hermes"), ("<my_think>", "apertus")):
+        assert not caplog.text
+        OpenAIServingChat(
+            MagicMock(model_config=made.model_config, renderer=MagicMock(tokenizer=None)),
+            MagicMock(),
+            "assistant",
+            online_renderer=SimpleNamespace(chat_template=template),
+            request_logger=None,
+            tool_parser=tool_parser,
+        )
+    assert "('<my_think>') shows thoughts" in caplog.text
+    assert "'apertus' reads tool calls" in caplog.text
 
 
 def test_a_foreign_or_cut_mask_file(tmp_path):

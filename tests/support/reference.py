@@ -6,26 +6,16 @@ character comes from the product; `test_characters.py` checks that against other
 
 import codecs
 import math
-import re
-from dataclasses import dataclass, replace
 from functools import cache
-from itertools import pairwise
 
 import numpy as np
 
+from support.reference_regions import Place, is_letter
 from vllm_hangul_bias.categories import characters
 from vllm_hangul_bias.policy.presets import PRESETS
 
 BAN = -math.inf
-CALL_OPENING = re.compile(r"\[(\{|[A-Za-z][\w.+#-]*\(?)", re.ASCII)
-LANGUAGE = re.compile(r"[\w.+#-]*[\r\n]", re.ASCII)
-SPELLED = {
-    "thinking": ("</think>", "<tool_call>"),
-    "tool": ("</tool_call>",),
-    "function": ("</function>",),
-    "prose": ("<tool_call>", "<function="),
-    "json": ("<tool_call>",),
-}
+CODE_MODES = ("code", "json", "json_gloss")
 
 
 def encodes(char, *codec_names):
@@ -82,97 +72,24 @@ def split(data):
     return None if rest and not completions(rest) else (text, rest)
 
 
-@dataclass(frozen=True)
-class Place:
-    """Where an answer stands. `seen` is the text since this region began."""
-
-    region: str = "start"
-    seen: str = ""
-    ticks: int = 0
-    grammar: bool = False
-    may_think: bool = False
-
-    def enter(self, region, ticks=0):
-        return Place(region, "", ticks, self.grammar)
-
-    def mode(self, char):
-        if self.region == "thinking":
-            return "thinking"
-        if self.region not in ("start", "prose", "closing") or self.grammar:
-            return "code"
-        if self.region == "start":
-            return "code" if CALL_OPENING.fullmatch(self.seen + char) else "answer"
-        line = self.seen.replace("\r", "\n").rpartition("\n")[2].rpartition(")")[2]
-        glossed = any(b == "(" and characters.category_of(a) == "hangul" for a, b in pairwise(line))
-        return "gloss" if glossed else "answer"
-
-    def after_marker(self, name):
-        in_prose = self.region in ("start", "prose", "closing")
-        if name == "<think>" and self.may_think and self.region == "start" and not self.seen:
-            return self.enter("thinking")
-        if name == "</think>" and (in_prose or self.region == "thinking"):
-            return self.enter("start")
-        if name == "<tool_call>" and self.region != "tool":
-            return self.enter("tool")
-        if name == "<function=":
-            return self.enter("function")
-        if name == "</function>" or (
-            name == "</tool_call>" and self.region == "tool" and not self.grammar
-        ):
-            return replace(self.enter("prose"), seen="\n")
-        return self
-
-    def after(self, char):
-        region, seen = self.region, self.seen + char
-        for name in SPELLED.get(region, ()):
-            if seen.endswith(name) and (region != "json" or seen == name):
-                return self.after_marker(name)
-        if region == "start":
-            if char in " \t\r\n" and not self.seen:
-                return self
-            if self.grammar:
-                return replace(self.enter("json"), seen=char)
-            if seen == "{" or (CALL_OPENING.fullmatch(seen) and char in "{("):
-                return replace(self.enter("json"), seen=seen)
-            if seen != "[" and not CALL_OPENING.fullmatch(seen):
-                return replace(self, region="prose", seen="\n" + self.seen).after(char)
-        elif region == "closing":
-            return self if char == "`" else self.enter("prose").after(char)
-        elif region == "prose" and char == "`":
-            before = self.seen.rstrip(" \t")
-            return self.enter("fence" if before.endswith(("\n", "\r")) else "inline", ticks=1)
-        elif region in ("fence", "inline"):
-            return self.after_code(char)
-        return replace(self, seen=seen)
-
-    def after_code(self, char):
-        if char == "`" and not self.seen:
-            return replace(self, ticks=self.ticks + 1)
-        if self.region == "inline" and self.ticks >= 3 and LANGUAGE.fullmatch(self.seen + char):
-            return replace(self.enter("fence", ticks=3), seen="\n")
-        is_fence = self.region == "fence" and self.ticks >= 3
-        closer = "`" * min(self.ticks, 16 if is_fence else 3)
-        *earlier, line = self.seen.replace("\r", "\n").split("\n")
-        if char in "\r\n" and (not is_fence or line.endswith(closer)):
-            return replace(self.enter("prose"), seen="\n")
-        line += char
-        if line.lstrip(" \t") == closer or (not earlier and line.endswith(closer)):
-            return self.enter("closing")
-        return replace(self, seen=self.seen + char)
-
-
-def as_bytes(token):
-    return token if isinstance(token, bytes) else token.encode()
-
-
-def is_letter(char):
-    return char.isascii() and char.isalpha()
-
-
 def unfinished(history):
     """The bytes of the unfinished character that a list of tokens ends with."""
     data = b"".join(token if isinstance(token, bytes) else b"." for token in history)
     return next((data[-n:] for n in (1, 2, 3) if data and completions(data[-n:])), b"")
+
+
+def items_of(tokens, data=b""):
+    """The whole characters and names of control tokens, after the unfinished bytes `data`."""
+    for token in tokens:
+        if isinstance(token, str):
+            yield token
+            data = b""
+            continue
+        for byte in token:
+            data = data + bytes([byte]) if byte >> 6 == 2 else bytes([byte])
+            if not completions(data):
+                yield data.decode(errors="replace")[0]
+                data = b""
 
 
 @cache
@@ -215,27 +132,12 @@ class Reference:
         self.thinking = policy.weights if thinking == "same" else PRESETS[thinking]
         data = b"".join(token if isinstance(token, bytes) else b"\xff" for token in prompt)
         self.quoted = set(filter(is_assigned, data.decode(errors="ignore")))
-        tail = list(prompt)
-        while tail and isinstance(tail[-1], bytes) and not tail[-1].strip(b" \t\r\n"):
-            tail.pop()
-        thinks = tail[-1:] == ["<think>"]
-        has_thought = b"".join(map(as_bytes, tail)).endswith(b"</think>")
-        region = "thinking" if thinks else "start"
-        self.start = Place(region, grammar=grammar, may_think=not has_thought)
-        if grammar and not reasoning_parser:
-            self.start = Place("json", ".", grammar=True)
+        self.start = Place.after_prompt(
+            items_of(prompt[-32:]), grammar=grammar, waits_for_thinking=reasoning_parser
+        )
 
     def place(self, output):
-        place, data = self.start, unfinished(self.prompt)
-        for token in output:
-            if isinstance(token, str):
-                place, data = place.after_marker(token), b""
-                continue
-            for byte in token:
-                data = data + bytes([byte]) if byte >> 6 == 2 else bytes([byte])
-                if not completions(data):
-                    place, data = place.after(data.decode(errors="replace")[0]), b""
-        return place
+        return self.start.after_all(items_of(output, unfinished(self.prompt)))
 
     def biases(self, output, tokens, tokens_left=3):
         if self.policy.is_off:
@@ -277,17 +179,19 @@ class Reference:
         return self.thinking if mode == "thinking" else self.policy.weights
 
     def exempt(self, mode):
-        quotes = self.policy.quote == "always" or (self.policy.quote == "code" and mode == "code")
+        quotes = self.policy.quote == "always" or (
+            self.policy.quote == "code" and mode in CODE_MODES
+        )
         return set(self.policy.allow) | (self.quoted if quotes else set())
 
     def weight(self, char, mode):
         entries = self.entries(mode)
         named = ([entries[n] for n in names if n in entries] for names in names_of(char))
         weight = min(next(filter(None, named), [0]))
-        if mode == "code":
+        if mode.endswith("gloss") and self.policy.gloss and "hanja" in names_of(char)[0]:
+            weight = max(weight, 0)
+        if mode in CODE_MODES:
             return 0 if char.isascii() else min(weight, 0)
-        if mode == "gloss" and self.policy.gloss and "hanja" in names_of(char)[0]:
-            return max(weight, 0)
         return weight
 
     def unfinished_boost(self, prefix, mode):
@@ -300,7 +204,7 @@ class Reference:
     def token_weights(self, token, mode):
         entries = self.entries(mode)
         named = {name: entries[name] for name in token_categories(token) if name in entries}
-        if mode != "code":
+        if mode not in CODE_MODES:
             return list(named.values())
         named.pop("english_containing", None)
         return [] if token.isascii() else [min(weight, 0) for weight in named.values()]

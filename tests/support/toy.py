@@ -7,7 +7,11 @@ from vllm_hangul_bias.categories.masks import build_masks
 from vllm_hangul_bias.policy.parser import parse_policy
 from vllm_hangul_bias.tokenizer.vocabulary import Vocabulary
 
-MARKERS = ["<think>", "</think>", "<tool_call>", "</tool_call>"]
+MARKERS = [
+    *("<think>", "</think>", "<tool_call>", "</tool_call>"),
+    *("<|start|>", "<|channel|>", "<|message|>", "<|end|>"),
+    *("<|channel>", "<channel|>", "<|tool_call>", "<tool_call|>"),
+]
 END = "<|end_of_text|>"
 WORDS = [
     *(
@@ -57,6 +61,10 @@ WORDS = [
         "</function>",
         "```x\n",
     ),
+    *("\n```json\n", "\n~~~", "\n~~~JSON \n", "``` x ", "}```\n", "~", "\n\n", "\n> "),
+    *("$", "$$", "$5", "$x", "\\(", "\\)", "\\[", "\\]", "\\", "\\n", "^", "="),
+    *('{"', '"}', '"', "'", "]", "[f(", "약 (", "**", "契約國國"),
+    *("analysis", " to=", "thought\n", "<channel|>"),
 ]
 JUNK = [b"\xc0\x80", b"\xed\xa0\x80", b"\xe0\x80", b"\xf4\x90", b"a\x80", b"\xeaa", b"\x80" * 4]
 NAMES = [
@@ -104,7 +112,9 @@ class Toy:
 
     def opening(self, rng):
         """Something that only counts at the start of an answer, or nothing."""
-        text = rng.choice([b"", b"", b"", b"[x7(", b"[print ", b" [{", None, None])
+        text = rng.choice(
+            [b"", b"", b"", b"[x7(", b"[print ", b" [{", b'{"', b"```json\n", None, None]
+        )
         return [self.ids["<think>"]] if text is None else self.cut(rng, text)
 
     def random_ids(self, rng, parts):

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
-from string import hexdigits
+from string import ascii_letters, hexdigits
 
 import numpy as np
 
@@ -34,8 +34,10 @@ def build_automaton(regions: Regions, alphabet: Alphabet) -> Automaton:
     is_letter[: alphabet.character_kinds] = alphabet.categories["other_scripts"]
     # An answer that opens with a tag, as `<tool_call>` or `<html>`, has not drifted into English.
     is_letter[ord("<")] = True
-    kind_column, samples = _columns(regions, is_letter)
-    seen = np.minimum(samples, t.OTHER)
+    seen_as = np.arange(alphabet.kinds)
+    seen_as[t.OTHER :] = np.where(is_letter[t.OTHER :], t.OTHER_LETTER, t.OTHER)
+    kind_column, samples = _columns(regions, seen_as, is_letter)
+    seen = seen_as[samples]
     next_region, mode = regions.next_region[:, seen].astype(np.int32), regions.mode[:, seen]
 
     opening = len(next_region)
@@ -52,7 +54,9 @@ def build_automaton(regions: Regions, alphabet: Alphabet) -> Automaton:
     return Automaton(moves, _groups(moves, reads_escapes, len(numbers)), opening)
 
 
-def _columns(regions: Regions, is_letter: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _columns(
+    regions: Regions, seen_as: np.ndarray, is_letter: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """Return each kind's column, and one kind of each column. Kinds that act alike share one."""
     distinct: dict[tuple[bytes, bytes], int] = {}
     effects = [
@@ -61,7 +65,7 @@ def _columns(regions: Regions, is_letter: np.ndarray) -> tuple[np.ndarray, np.nd
     ]
     kinds = np.arange(len(is_letter))
     traits = (
-        np.take(effects, kinds, mode="clip"),
+        np.take(effects, seen_as),
         is_letter,
         np.isin(kinds, _ESCAPE_LETTERS),
         kinds == ord("\\"),
@@ -87,4 +91,10 @@ def _groups(moves: t.Moves, reads_escapes: np.ndarray, count: int) -> Groups:
         bits[reads_escapes, column] |= in_escape
     order = np.argsort(moves.region_group, kind="stable")
     starts = np.searchsorted(moves.region_group[order], np.arange(count))
-    return Groups(moves.mode[order[starts]], np.bitwise_or.reduceat(bits[order], starts))
+    mode, following = moves.mode[order[starts]], np.bitwise_or.reduceat(bits[order], starts)
+    # A marker tells its letters from the others. Pooling them keeps a word in one segment.
+    letters = np.unique(moves.kind_column[list(ascii_letters.encode())])
+    _, alike = np.unique(mode[:, letters], axis=1, return_inverse=True)
+    for pool in (letters[alike.ravel() == number] for number in range(alike.max() + 1)):
+        following[:, pool] = np.bitwise_or.reduce(following[:, pool], axis=1, keepdims=True)
+    return Groups(mode, following)

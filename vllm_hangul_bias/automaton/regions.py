@@ -1,267 +1,202 @@
-"""Where in an answer a character stands. `_step` states the rules; the back ends get a table."""
+"""Tabulate the rules of `syntax/` together with a model's markers, for the back ends to run.
 
+A *region* is a place and the start of a marker just seen there. Most characters continue no
+marker, so a region's row is its place's row with a few columns changed.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
-from enum import IntEnum, auto
-from functools import lru_cache
-from string import ascii_letters, digits
-from typing import NamedTuple
+from functools import cache, lru_cache
 
 import numpy as np
 
-from vllm_hangul_bias.automaton.markers import Pattern, Role
+from vllm_hangul_bias.automaton.formats import Role
+from vllm_hangul_bias.automaton.markers import Pattern
+from vllm_hangul_bias.automaton.syntax import code, json_text, latex, prose, turn
+from vllm_hangul_bias.automaton.syntax.place import (
+    CONTROLS,
+    LETTERS,
+    NAMED,
+    SETS,
+    WHITE_SPACE,
+    At,
+    Grammar,
+    Place,
+    Step,
+)
 from vllm_hangul_bias_kernels import tables as t
 
 MAX_REGIONS = 1 << t.REGION_BITS - 1  # each is doubled, for before and after the first letter
-MAX_FENCE = 16  # a longer run of backticks counts as this long
 
-_TICK = ord("`")
-_LINE_ENDS = frozenset(b"\n\r")
-_BLANKS = frozenset(b" \t")
-_LETTERS = frozenset(ascii_letters.encode())
-_NAME = frozenset(f"{ascii_letters}{digits}_.-+#".encode())  # of a function, or a fence's language
-_HANGUL = frozenset((t.SYLLABLE, t.JAMO, t.OTHER_HANGUL))
-
-
-class Grammar(IntEnum):
-    """When a request's grammar holds."""
-
-    NONE = 0
-    AFTER_THINKING = 1
-    ALWAYS = 2
-
-
-class _At(IntEnum):
-    START = auto()  # nothing but white space so far
-    BRACKET = auto()  # the answer opened with `[`
-    CALL_NAME = (
-        auto()
-    )  # then a name: a tool call if `(` follows, and prose as in `[AI 요약]` if not
-    LINE_START = auto()
-    TEXT = auto()
-    HANGUL = auto()
-    GLOSS = auto()
-    CLOSING_TICKS = auto()
-    OPENING_FENCE = auto()
-    OPENING_INLINE = auto()
-    INLINE = auto()
-    LANGUAGE_NAME = auto()  # after three backticks within a line, as in a list: a fence if it ends
-    FENCE_FIRST_LINE = auto()
-    FENCE_LINE_START = auto()
-    FENCE = auto()
-    UNMARKED_CALL = auto()
-    TOOL = auto()
-    FUNCTION = auto()
-    HEADER = auto()
-    TOOL_HEADER = auto()
-    THINKING_HEADER = auto()
-    CHANNEL_NAME = auto()
-    THINKING = auto()
-    PROMPT = auto()
-    PROMPT_HEADER = auto()
-    PROMPT_AFTER_THINKING = auto()
-    PROMPT_CHANNEL_NAME = auto()
-    PROMPT_THINKING = auto()
-
-
-_PROSE = frozenset(at for at in _At if at <= _At.CLOSING_TICKS)
-_PROMPT = frozenset(at for at in _At if at >= _At.PROMPT)
-_HEADERS = {_At.HEADER: _At.START, _At.TOOL_HEADER: _At.TOOL, _At.THINKING_HEADER: _At.THINKING}
-
-
-class _Region(NamedTuple):
-    at: _At
-    grammar: Grammar = Grammar.NONE
-    opened: int = 0  # backticks that opened the code
-    run: int = 0  # backticks just seen
-    partial: Pattern = ()  # the start of a marker, just seen
-    # Only at the very start. vLLM's parsers show the user what follows any later marker.
-    may_think: bool = False
-
-    def to(self, at: _At, opened: int = 0, run: int = 0) -> "_Region":
-        return _Region(at, self.grammar, opened, run)
+_STEPS: dict[At, Callable[[Place, int], Step]] = {
+    At.START: json_text.step_start,
+    At.LINE_START: prose.step_prose,
+    At.PROSE: prose.step_prose,
+    At.OPENING: code.step_opening,
+    At.LANGUAGE: code.step_language,
+    At.AFTER_LANGUAGE: code.step_language,
+    At.INLINE: code.step_inline,
+    At.FENCE_LINE_START: code.step_fence,
+    At.FENCE: code.step_fence,
+    At.CLOSING: code.step_closing,
+    At.DOLLAR: latex.step_dollar,
+    At.PRICE: latex.step_price,
+    At.AFTER_PRICE: latex.step_price,
+    At.MATH: latex.step_math,
+    At.BRACKET: json_text.step_bracket,
+    At.BRACE: json_text.step_bracket,
+    At.CALL_NAME: json_text.step_call_name,
+    At.ARGUMENT_NAME: json_text.step_call_name,
+    At.JSON: json_text.step_json,
+    At.JSON_STRING: json_text.step_json,
+    At.JSON_CLOSED: json_text.step_json,
+    At.GRAMMAR: json_text.step_json_text,
+    At.FUNCTION_NAME: turn.step_call,
+    At.CALL_START: turn.step_call,
+}
+# A thought starts only before any other text: vLLM's parsers show the user what follows a later
+# marker. So its pattern begins with BEGIN, which stays in `partial` until the answer has text.
+_AT_START = (t.BEGIN,)
+_Region = tuple[Place, Pattern]
 
 
 @dataclass(frozen=True, eq=False)
 class Regions:
     """A text starts in region `int(grammar)`, reads the prompt's end, then takes BEGIN."""
 
-    next_region: np.ndarray  # [regions, COLUMNS]
-    mode: np.ndarray  # [regions, COLUMNS]: the mode in which that character is weighed
-    reads_escapes: np.ndarray  # [regions] bool: a backslash here may start a JSON escape
+    next_region: np.ndarray  # [regions, COLUMNS] int16
+    mode: np.ndarray  # [regions, COLUMNS] int8: the mode of the character in that column
+    reads_escapes: np.ndarray  # [regions] bool: `\u6703` stands for `會` here
 
 
-def _mode(region: _Region, kind: int) -> int:
-    at = region.at
-    if at is _At.THINKING or (at is _At.CHANNEL_NAME and kind not in _LETTERS):
-        return t.THINKING
-    if at is _At.GLOSS:
-        return t.GLOSS
-    if _may_be_call(at, kind):
-        return t.CODE
-    return t.ANSWER if (at in _PROSE and not region.grammar) or at in _PROMPT else t.CODE
+class _ZoneMarkers:
+    """The markers that one zone heeds."""
 
+    def __init__(self, zone: turn.Zone, patterns: tuple[tuple[Pattern, Role], ...]) -> None:
+        self.roles: dict[Pattern, Role] = {}
+        for pattern, role in patterns:
+            if turn.is_heeded(zone, role, starts_with_token=pattern[0] in CONTROLS):
+                self.roles.setdefault(pattern, role)
+            elif role is Role.THINK and zone in (turn.Zone.PROSE, turn.Zone.CODE):
+                self.roles[_AT_START + pattern] = role
+        # For each start of a marker, the kinds that continue it.
+        self.continuations: dict[Pattern, set[int]] = defaultdict(set)
+        for pattern in self.roles:
+            for length, kind in enumerate(pattern):
+                self.continuations[pattern[:length]].add(kind)
+        self.continuations = dict(self.continuations)
 
-def _may_be_call(at: _At, kind: int) -> bool:
-    if at is _At.BRACKET:
-        return kind in _LETTERS or kind == ord("{")
-    return at is _At.CALL_NAME and (kind in _NAME or kind == ord("("))
+    def partial(self, seen: Pattern) -> Pattern:
+        """Return the longest end of `seen` that starts a marker."""
+        while seen and seen not in self.continuations:
+            seen = seen[1:]
+        return seen
 
+    def role(self, seen: Pattern) -> Role | None:
+        """Return the role of the longest marker that `seen` ends with."""
+        while seen and seen not in self.roles:
+            seen = seen[1:]
+        return self.roles.get(seen)
 
-def _step(region: _Region, kind: int) -> _Region:
-    """Return the region after a character or control token that completes no marker."""
-    at = region.at
-    if at in _PROMPT:
-        return _step_prompt(region, kind)
-    if t.CONTROL <= kind <= t.BEGIN or (at is _At.START and kind in _BLANKS | _LINE_ENDS):
-        return region._replace(partial=(), may_think=region.may_think and at is _At.START)
-    if at in _PROSE:
-        return _step_prose(region, kind)
-    if at <= _At.FENCE:
-        return _step_code(region, kind)
-    return region.to(_At.THINKING if at is _At.CHANNEL_NAME and kind not in _LETTERS else at)
-
-
-def _step_prose(region: _Region, kind: int) -> _Region:
-    at = region.at
-    if at is _At.START:
-        if region.grammar or kind == ord("{"):
-            return region.to(_At.UNMARKED_CALL)
-        if kind == ord("["):
-            return region.to(_At.BRACKET)
-    if _may_be_call(at, kind):
-        return region.to(_At.CALL_NAME if kind in _NAME else _At.UNMARKED_CALL)
-    if kind == _TICK:
-        if at is _At.CLOSING_TICKS:
-            return region.to(at)
-        opens_line = at in (_At.START, _At.LINE_START)
-        return region.to(_At.OPENING_FENCE if opens_line else _At.OPENING_INLINE, 1)
-    if kind in _LINE_ENDS or (at is _At.LINE_START and kind in _BLANKS):
-        return region.to(_At.LINE_START)
-    if (at is _At.HANGUL and kind == ord("(")) or (at is _At.GLOSS and kind != ord(")")):
-        return region.to(_At.GLOSS)
-    return region.to(_At.HANGUL if kind in _HANGUL else _At.TEXT)
-
-
-def _step_code(region: _Region, kind: int) -> _Region:
-    at, opened, run = region.at, region.opened, region.run
-    if at in (_At.OPENING_FENCE, _At.OPENING_INLINE):
-        if kind == _TICK:
-            return region.to(at, min(opened + 1, MAX_FENCE if at is _At.OPENING_FENCE else 3))
-        if opened < 3:
-            at = _At.INLINE
-        else:
-            at = _At.FENCE_FIRST_LINE if at is _At.OPENING_FENCE else _At.LANGUAGE_NAME
-    if at is _At.LANGUAGE_NAME and kind not in _NAME | _LINE_ENDS:
-        at = _At.INLINE
-    if kind == _TICK:
-        run = min(run + 1, opened)
-        # Within a line of a fence, as in `s = "```"`, a run closes it only if the line ends there.
-        closes = run == opened and at is not _At.FENCE
-        return region.to(_At.CLOSING_TICKS) if closes else region.to(at, opened, run)
-    if kind in _LINE_ENDS:
-        ends = at is _At.INLINE or run == opened
-        return region.to(_At.LINE_START) if ends else region.to(_At.FENCE_LINE_START, opened)
-    if at is _At.FENCE_LINE_START and (run or kind not in _BLANKS):
-        at = _At.FENCE
-    return region.to(at, opened)
-
-
-def _step_prompt(region: _Region, kind: int) -> _Region:
-    at = region.at
-    if kind == t.BEGIN:
-        if region.grammar is Grammar.ALWAYS:
-            return _Region(_At.UNMARKED_CALL, Grammar.AFTER_THINKING)
-        opened = {_At.PROMPT_THINKING: _At.THINKING, _At.PROMPT_CHANNEL_NAME: _At.CHANNEL_NAME}
-        may_think = at in (_At.PROMPT, _At.PROMPT_HEADER)
-        return region.to(opened.get(at, _At.START))._replace(may_think=may_think)
-    if at is _At.PROMPT_CHANNEL_NAME and kind in _LETTERS:
-        return region.to(at)
-    if at >= _At.PROMPT_AFTER_THINKING and kind in _BLANKS | _LINE_ENDS:
-        return region.to(_At.PROMPT_THINKING if at is _At.PROMPT_CHANNEL_NAME else at)
-    return region.to(at if at is _At.PROMPT_HEADER and kind in _LETTERS else _At.PROMPT)
-
-
-def _marked(region: _Region, role: Role, pattern: Pattern) -> _At | None:
-    """Return where a marker leads, or None if it means nothing here."""
-    at, is_token = region.at, len(pattern) == 1
-    if at in _PROMPT:
-        if (at, role) in (
-            (_At.PROMPT_HEADER, Role.THINK_CHANNEL),
-            (_At.PROMPT_THINKING, Role.END_HEADER),
-        ):
-            return _At.PROMPT_THINKING
-        return {
-            Role.THINK: _At.PROMPT_THINKING,
-            Role.NAMED_THINK: _At.PROMPT_CHANNEL_NAME,
-            Role.END_THINK: _At.PROMPT_AFTER_THINKING,
-            Role.HEADER: _At.PROMPT_HEADER,
-        }.get(role)
-    if at in _HEADERS:
-        if role is Role.THINK_CHANNEL and at is _At.HEADER:
-            return _At.THINKING_HEADER
-        return {Role.END_HEADER: _HEADERS[at], Role.RECIPIENT: _At.TOOL_HEADER}.get(role)
-    if at in (_At.THINKING, _At.CHANNEL_NAME):
-        return {Role.END_THINK: _At.START, Role.TOOL: _At.TOOL}.get(role)
-    if role is Role.HEADER:
-        return _At.HEADER
-    if at is _At.TOOL:
-        return _At.LINE_START if role is Role.END_TOOL and not region.grammar else None
-    if at is _At.FUNCTION and role is Role.END_FUNCTION:
-        return _At.LINE_START
-    if role in (Role.THINK, Role.NAMED_THINK):
-        opened = _At.THINKING if role is Role.THINK else _At.CHANNEL_NAME
-        return opened if region.may_think else None
-    if role is Role.FUNCTION:
-        return _At.FUNCTION if at in _PROSE and not region.grammar else None
-    # The first character of a spelled marker may already have opened an unmarked call.
-    if at in _PROSE or (at is _At.UNMARKED_CALL and region.partial):
-        if role is Role.END_THINK and is_token:
-            return _At.START
-        return _At.TOOL if role is Role.TOOL else None
-    return _At.TOOL if role is Role.TOOL and is_token else None
+    def expected(self, partial: Pattern) -> tuple[set[int], set[int]]:
+        """Return the kinds that continue a marker that has begun, and those that begin one."""
+        continuing: set[int] = set()
+        beginning = set(self.continuations.get((), ()))
+        for start in range(len(partial)):
+            kinds = beginning if partial[start:] == _AT_START else continuing
+            kinds |= self.continuations.get(partial[start:], set())
+        return continuing, beginning - {t.BEGIN}
 
 
 @lru_cache(maxsize=8)
 def build_regions(patterns: tuple[tuple[Pattern, Role], ...]) -> Regions:
     """Tabulate every region that a text with these markers can reach."""
-    # Kinds that no rule names act alike, so one stands for each group.
-    named = {kind for pattern, _ in patterns for kind in pattern} | {*b"`(){[\n ", t.BEGIN}
-    groups = (_LINE_ENDS, _BLANKS, _LETTERS, _NAME, _HANGUL, range(t.CONTROL, t.BEGIN))
-    stand_ins: dict[tuple[bool, ...], int] = {}
-    columns = [
-        kind if kind in named else stand_ins.setdefault(tuple(kind in g for g in groups), kind)
+    zones = {zone: _ZoneMarkers(zone, patterns) for zone in turn.Zone}
+    regions: list[_Region] = [(Place(At.START, grammar, in_prompt=True), ()) for grammar in Grammar]
+    numbers = {region: number for number, region in enumerate(regions)}
+
+    def number_of(region: _Region) -> int:
+        if region not in numbers:
+            if len(regions) == MAX_REGIONS:
+                raise ValueError("The markers are too long.")
+            numbers[region] = len(regions)
+            regions.append(region)
+        return numbers[region]
+
+    @cache
+    def plain_row(place: Place) -> tuple[np.ndarray, np.ndarray]:
+        modes, places = zip(*_steps(place), strict=True)
+        after = np.array([number_of((place, ())) for place in places], dtype=np.int16)
+        return after[_STAND_IN], np.array(modes, dtype=np.int8)[_STAND_IN]
+
+    next_region, mode = [], []
+    for place, partial in regions:
+        after, modes = (row.copy() for row in plain_row(place))
+        continuing, beginning = zones[turn.zone_of(place)].expected(partial)
+        changed = continuing | beginning
+        if place.in_prompt:
+            changed.add(t.BEGIN)
+        elif partial == _AT_START:
+            changed |= WHITE_SPACE | CONTROLS
+        for kind in sorted(changed):
+            after[kind] = number_of(_advance(zones, place, partial, kind))
+        # A marker's letters are not prose. Within a marker that goes for any letter, which lets
+        # one stray letter pass, and keeps the different rows of modes few.
+        for letter in LETTERS if continuing else beginning & LETTERS:
+            if modes[letter] not in (t.JSON, t.JSON_GLOSS) and not place.in_prompt:
+                modes[letter] = t.CODE
+        next_region.append(after)
+        mode.append(modes)
+    reads_escapes = np.array([turn.reads_escapes(place) for place, _ in regions])
+    return Regions(np.array(next_region), np.array(mode), reads_escapes)
+
+
+def _advance(
+    zones: dict[turn.Zone, _ZoneMarkers], place: Place, partial: Pattern, kind: int
+) -> _Region:
+    """Return the region after a character or control token that may be part of a marker."""
+    markers, seen = zones[turn.zone_of(place)], (*partial, kind)
+    after = _steps(place)[_STAND_IN[kind]][1]
+    if kind == t.BEGIN:
+        # A template may stop within a marker, as at `<|im_start|>assistant`.
+        seen = partial if partial and partial[0] in CONTROLS else ()
+        if place.at is At.START and after.at is At.START:
+            seen = _AT_START + seen
+    elif role := markers.role(seen):
+        after = turn.after_marker(place, role)
+    elif partial == _AT_START and kind in WHITE_SPACE | CONTROLS:
+        seen = markers.partial(seen) or _AT_START
+    else:
+        seen = markers.partial(seen)
+    return after, zones[turn.zone_of(after)].partial(seen)
+
+
+def _stand_ins() -> tuple[list[int], np.ndarray]:
+    """Return one kind for each set that the rules treat alike, and each column's index in them."""
+    first: dict[object, int] = {}
+    stand_ins = [
+        first.setdefault(kind if kind in NAMED else tuple(kind in s for s in SETS), kind)
         for kind in range(t.COLUMNS)
     ]
-    kinds, column_of_kind = np.unique(columns, return_inverse=True)
-
-    regions = [_Region(_At.PROMPT, grammar) for grammar in Grammar]
-    numbers = {region: number for number, region in enumerate(regions)}
-    rows = []
-    for region in regions:
-        marked = {pattern: _marked(region, role, pattern) for pattern, role in patterns}
-        live = {pattern: at for pattern, at in marked.items() if at}
-        starts = {pattern[:length] for pattern in live for length in range(1, len(pattern))}
-        row = []
-        for kind in kinds.tolist():
-            after = _advance(region, kind, live, starts)
-            if after not in numbers:
-                numbers[after] = len(regions)
-                regions.append(after)
-            row.append((numbers[after], _mode(region, kind)))
-        rows.append(row)
-    if len(regions) >= MAX_REGIONS:
-        raise ValueError("The reasoning markers are too long.")
-    next_region, mode = np.array(rows, dtype=np.int32)[:, column_of_kind].transpose(2, 0, 1)
-    return Regions(next_region, mode, np.zeros(len(regions), dtype=bool))
+    kinds, index = np.unique(stand_ins, return_inverse=True)
+    return kinds.tolist(), index
 
 
-def _advance(region: _Region, kind: int, live: dict[Pattern, _At], starts: set[Pattern]) -> _Region:
-    seen = (*region.partial, kind)
-    while seen:
-        if seen in live:
-            return region.to(live[seen])
-        if seen in starts:
-            may_think = region.may_think and len(seen) > len(region.partial)
-            return _step(region, kind)._replace(partial=seen, may_think=may_think)
-        seen = seen[1:]
-    return _step(region, kind)
+_KINDS, _STAND_IN = _stand_ins()
+
+
+@cache
+def _steps(place: Place) -> list[Step]:
+    """Return the step from `place` for each of `_KINDS`."""
+    if place.in_prompt:
+        return [turn.step_prompt(place, kind) for kind in _KINDS]
+    step = _STEPS.get(place.at, turn.step_plain)
+    # A control token that is no marker here changes nothing, except that it parts two backticks.
+    mode, after = step(place, t.OTHER)
+    on_control = mode, after if place.at in code.SPAN else place
+    on_begin = mode, place
+    return [
+        on_control if kind in CONTROLS else on_begin if kind == t.BEGIN else step(place, kind)
+        for kind in _KINDS
+    ]

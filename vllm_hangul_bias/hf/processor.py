@@ -8,6 +8,8 @@ import torch
 from transformers import LogitsProcessor
 
 from vllm_hangul_bias.automaton.compiler import Rules
+from vllm_hangul_bias.automaton.format_setting import parse_markers
+from vllm_hangul_bias.automaton.markers import Markers, vocabulary_markers
 from vllm_hangul_bias.automaton.matcher import Matcher
 from vllm_hangul_bias.automaton.prompts import PromptReader
 from vllm_hangul_bias.categories.mask_file import load_masks
@@ -28,6 +30,7 @@ class HangulBiasLogitsProcessor(LogitsProcessor):
     max_length: `generate`'s limit, prompt included. With it, no character is cut in half there.
     masks: the path of a mask file, needed only for its `ids.NAME` lists.
     prompt: the user's message, where `generate` does not show it: with an encoder, or embeddings.
+    markers: a model's format, if its tokens do not show it. See `docs/formats.md`.
 
     One instance serves any number of `generate` calls, one at a time.
     """
@@ -43,6 +46,7 @@ class HangulBiasLogitsProcessor(LogitsProcessor):
         *,
         masks: str | None = None,
         prompt: str | None = None,
+        markers: object = None,
     ) -> None:
         if max_length is not None and (type(max_length) is not int or max_length < 1):
             raise ValueError(f"max_length must be a positive integer, not {max_length!r}.")
@@ -53,6 +57,7 @@ class HangulBiasLogitsProcessor(LogitsProcessor):
         else:
             self._shared = _Shared(load_masks(masks, vocabulary_of(tokenizer)), tokenizer)
         check_id_lists(self.policy, self._shared.masks.token_categories)
+        self._markers = self._shared.markers(parse_markers(markers))
         # `generate` hands its processors to a draft model too, whose scores may be another shape.
         self._by_layout: dict[tuple, tuple[BiasRows, Sequences]] = {}
 
@@ -62,7 +67,7 @@ class HangulBiasLogitsProcessor(LogitsProcessor):
             return scores
         layout = (scores.shape[-1], scores.device, scores.dtype)
         if layout not in self._by_layout:
-            rules, rows = self._shared.back_end(*layout)
+            rules, rows = self._shared.back_end(self._markers, *layout)
             self._by_layout[layout] = rows, Sequences(partial(self._begin, rules))
         rows, sequences = self._by_layout[layout]
         ids = input_ids.numpy(force=True)
@@ -94,12 +99,13 @@ class _Shared:
         self.masks = masks
         # It keeps only the template's marks, so the tokenizer can still be collected.
         self.prompts = PromptReader(masks.vocabulary, tokenizer)
+        self.markers = cache(partial(vocabulary_markers, masks.vocabulary, None))
         self.back_end = cache(self._back_end)
 
     def _back_end(
-        self, width: int, device: torch.device, dtype: torch.dtype
+        self, markers: Markers, width: int, device: torch.device, dtype: torch.dtype
     ) -> tuple[Rules, BiasRows]:
-        rules = Rules(self.masks, width)
+        rules = Rules(self.masks, width, markers=markers)
         return rules, BiasRows(width, device, dtype)
 
 

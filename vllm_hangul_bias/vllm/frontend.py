@@ -6,9 +6,15 @@ streamed request only after it has answered 200.
 
 from typing import Any
 
+from vllm.logger import init_logger
+
+from vllm_hangul_bias.automaton.format_warnings import unknown_forms
 from vllm_hangul_bias.vllm.gate import Gate, refusing
+from vllm_hangul_bias.vllm.names import LOGGER, NAME
 from vllm_hangul_bias.vllm.requests import own_fields, requested_policy, with_top_level
 from vllm_hangul_bias.vllm.wrapping import Hook
+
+logger = init_logger(LOGGER)
 
 _ENTRYPOINTS = "vllm.entrypoints"
 _BEAM_REQUESTS = (
@@ -43,6 +49,11 @@ def hooks() -> list[Hook]:
             _take_chat_request,
         ),
         (
+            f"{_ENTRYPOINTS}.openai.chat_completion.serving:OpenAIServingChat",
+            "__init__",
+            _warn_of_unknown_forms,
+        ),
+        (
             f"{_ENTRYPOINTS}.scale_out.render.serving:ServingRender",
             "render_chat_request",
             _take_chat_request,
@@ -67,6 +78,18 @@ def _build_validator(original: Any, input_processor: Any) -> Any:
         validate_others(params)
 
     return validate
+
+
+def _warn_of_unknown_forms(original: Any, serving: Any, *args: Any, **options: Any) -> None:
+    """Only the chat endpoint is told the tool parser and the template."""
+    original(serving, *args, **options)
+    if _serving_gate and _serving_gate.markers:
+        # Mistral's tokenizers have no template, and Cohere's have several.
+        sources = (options.get("online_renderer"), serving.renderer.tokenizer)
+        template = next(filter(None, (getattr(s, "chat_template", None) for s in sources)), "")
+        parsers = options.get("reasoning_parser"), options.get("tool_parser")
+        for warning in unknown_forms(_serving_gate.markers, str(template), *parsers):
+            logger.warning_once("%s: %s", NAME, warning)
 
 
 def _deliver(params: Any, body: dict[str, Any] | None) -> Any:

@@ -10,6 +10,7 @@ from typing import Any
 from prometheus_client import Counter
 from vllm.exceptions import VLLMValidationError
 
+from vllm_hangul_bias.automaton.markers import Markers
 from vllm_hangul_bias.automaton.prompts import PromptReader, ReadIds
 from vllm_hangul_bias.policy.policy import OFF, Policy, check_id_lists
 from vllm_hangul_bias.policy.reading import prepare_reading
@@ -27,8 +28,10 @@ class Gate:
         self._shows_bias = vllm_config.model_config.logprobs_mode.startswith("processed")
         self._default = OFF
         self._categories: list[str] = []
+        self.markers: Markers | None = None
         if self._is_on:
             settings = read_settings(vllm_config)
+            self.markers = settings.markers
             self._default, self._categories = settings.default, [*settings.masks.token_categories]
             self._prompts = PromptReader(settings.masks.vocabulary, settings.tokenizer)
             prepare_reading()

@@ -11,7 +11,6 @@ from vllm.logger import init_logger
 from vllm.v1.worker.gpu.sample.logits_processor import LogitsContext, LogitsProcessor
 
 from vllm_hangul_bias.automaton.compiler import Rules
-from vllm_hangul_bias.automaton.markers import vocabulary_markers
 from vllm_hangul_bias.automaton.matcher import Matcher
 from vllm_hangul_bias.automaton.prompts import ReadIds
 from vllm_hangul_bias.automaton.regions import Grammar
@@ -40,8 +39,8 @@ class HangulBiasProcessor(LogitsProcessor):
             settings.masks,
             req_states.vocab_size,
             tokenizer=settings.tokenizer,
-            markers=vocabulary_markers(settings.masks.vocabulary, settings.thinking),
-            reasoning_parser=settings.reasoning_parser,
+            markers=settings.markers,
+            reasoning_parser=settings.hides_thoughts,
         )
         self._default = settings.default
         self._grammar = (
@@ -63,10 +62,11 @@ class HangulBiasProcessor(LogitsProcessor):
                 "version of Triton."
             ) from None
         logger.info(
-            "%s is on: %s tokens (tokenizer %s), back end %s on %s, default policy %s.",
+            "%s is on: %s tokens (tokenizer %s, format %s), back end %s on %s, default policy %s.",
             NAME,
             f"{req_states.vocab_size:,}",
             settings.masks.vocabulary.fingerprint[:8],
+            settings.markers.names,
             self._slots.name,
             req_states.device.type,
             settings.default,

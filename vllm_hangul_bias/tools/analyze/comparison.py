@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from vllm_hangul_bias.automaton.markers import vocabulary_markers
 from vllm_hangul_bias.categories import characters
 from vllm_hangul_bias.categories.names import TOKEN_CATEGORIES
 from vllm_hangul_bias.tools.analyze.census import CONTROL, FRAGMENT
@@ -68,7 +69,11 @@ def comparison(analyses: Sequence[Analysis], max_scripts: int | None = None) -> 
     if max_scripts is not None and (rest := scripts[max_scripts:]):
         by_script[f"{len(rest)} more scripts"] = row(lambda a: len(a.census.ids(*rest)))
     sections = {
-        "Vocabulary": {"family": row(lambda a: a.family, "{}"), "ids": row(lambda a: a.vocab_size)},
+        "Vocabulary": {
+            "family": row(lambda a: a.family, "{}"),
+            "ids": row(lambda a: a.vocab_size),
+            "format": row(lambda a: vocabulary_markers(a.census.masks.vocabulary).names, "{}"),
+        },
         "Cost of Korean": {
             label: row(lambda a, name=name: getattr(a.cost, name), form)  # type: ignore[misc]
             for name, (label, form, _) in COSTS.items()
