@@ -212,12 +212,13 @@ def bias_kernel(
         free_ptr = _as(policy_ptr + L.is_free, tl.int8)
         is_free = tl.min(tl.load(free_ptr + _split(following, KIND_BITS)[1]).to(tl.int32))
         expected = tl.where(is_free > 0, 0, expected)
-    listed = tl.where(code_bits == TOO_MANY_CODES, WALK_ALL, expected)
+    group = tl.load(tables_ptr + L.region_group + region)
+    is_unlisted = tl.load(policy_ptr + L.crosser_starts + group * (L.blocks + 1)) < 0
+    listed = tl.where((code_bits == TOO_MANY_CODES) | is_unlisted, WALK_ALL, expected)
     first_listed = tl.load(tables_ptr + L.continuer_profiles + listed * 2)
     last_listed = tl.load(tables_ptr + L.continuer_profiles + listed * 2 + 1)
 
     # Every other token's bias is a lookup.
-    group = tl.load(tables_ptr + L.region_group + region)
     profile_ptr = _as(tables_ptr + L.token_profile, tl.uint16) + group * (L.blocks * L.block)
     bias_ptr = _as(policy_ptr + L.bias, tl.float32)
     palette_ptr = _as(request_ptr + L.palette, tl.float32) + group * PALETTE

@@ -56,7 +56,7 @@ class Layout(NamedTuple):
     boost: int
     penalty: int
     is_free: int
-    crosser_starts: int  # [groups, blocks + 1]
+    crosser_starts: int  # [groups, blocks + 1]; -1 for a group in which every token is walked
     crossers: int
     # In a request's buffer.
     palette: int  # [groups + 1, PALETTE]; the last row is `Exemptions.starts_name`
@@ -120,13 +120,20 @@ def pack_tables(tables: t.Tables, block: int) -> tuple[Layout, np.ndarray]:
 
 def pack_policy(layout: Layout, policy: t.PolicyTables) -> np.ndarray:
     """Return as much of a policy's buffer as it uses."""
+    # The longest lists may not fit, such as those for just after `<` under `ko-strict`.
+    sizes = np.array([len(ids) for ids in policy.crossers])
+    order = np.argsort(sizes, kind="stable")
+    fits = np.empty(len(sizes), dtype=bool)
+    fits[order] = sizes[order].cumsum() <= layout.policy_words - layout.crossers
+    crossers = [ids if fit else ids[:0] for ids, fit in zip(policy.crossers, fits, strict=True)]
+    starts = _block_starts(crossers, layout.block, layout.blocks)
     parts = {
         "bias": np.where(policy.is_crosser, np.float32(0), policy.bias),
         "boost": policy.boost,
         "penalty": policy.penalty,
         "is_free": policy.is_free,
-        "crosser_starts": _block_starts(policy.crossers, layout.block, layout.blocks),
-        "crossers": np.concatenate(policy.crossers),
+        "crosser_starts": np.where(fits[:, None], starts, -1),
+        "crossers": np.concatenate(crossers),
     }
     return _fill(layout, parts)
 

@@ -123,7 +123,7 @@ class Tables:
     continuer_profiles: np.ndarray  # [EXPECTATIONS, 2]: the range that their profiles fill
     kinds: int
     profiles: int
-    max_crossers: int  # the most that one policy can list, over all groups
+    max_crossers: int  # the most that the device lists for one policy, over all groups
 
     @property
     def unknown_token(self) -> int:

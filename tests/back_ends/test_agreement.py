@@ -1,7 +1,7 @@
 """The kernel, the torch path and the plain statement of the rules agree bit for bit."""
 
 import random
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -42,6 +42,8 @@ def triton_slots(tables, history, rng):
 
     programs, lanes = rng.choice([(1, 1024), (1, 1024), (12, 128)])
     block = rng.choice([256, 1024])
+    # With little room, some groups' crossers are not listed.
+    tables = replace(tables, max_crossers=rng.choice([tables.max_crossers, 200]))
     return TritonSlots(tables, history, CPU, programs=programs, block=block, lanes=lanes)
 
 

@@ -24,6 +24,8 @@ if TYPE_CHECKING:
     from vllm_hangul_bias.automaton.prompts import PromptReader
 
 CACHED_POLICIES = 512
+# The device keeps this much room for each slot. A group that does not fit is walked whole.
+LISTED_CROSSERS = 1 << 14
 CACHED_EXEMPTIONS = 64
 # Modes in which a prompt's characters are always exempt together, or not at all.
 _QUOTING_CLASS = np.zeros(t.MODES, dtype=np.float32)
@@ -87,7 +89,7 @@ class Rules:
             continuer_profiles=profiles.lead_starts[[(r.start, r.stop) for r in leads]],
             kinds=self.weigher.kinds,
             profiles=len(profiles.starts),
-            max_crossers=sum(len(ids) for ids, _ in self._edges),
+            max_crossers=min(sum(len(ids) for ids, _ in self._edges), LISTED_CROSSERS),
         )
         self.walker = Walker(self.tables)
         self.text = TextReader(masks, self.markers, self.walker)
