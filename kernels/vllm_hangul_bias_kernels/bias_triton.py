@@ -28,6 +28,7 @@ SYMBOLS = tl.constexpr(tables.SYMBOLS)
 ALLOWED = tl.constexpr(layout.ALLOWED)
 CHECKPOINT = tl.constexpr(layout.CHECKPOINT)
 CODE_BITS = tl.constexpr(layout.CODE_BITS)
+FIRST_EDGES = tl.constexpr(layout.FIRST_EDGES)
 KIND_BITS = tl.constexpr(layout.KIND_BITS)
 MOVE_BITS = tl.constexpr(layout.MOVE_BITS)
 NO_EXEMPTIONS = tl.constexpr(layout.NO_EXEMPTIONS)
@@ -212,13 +213,12 @@ def bias_kernel(
         free_ptr = _as(policy_ptr + L.is_free, tl.int8)
         is_free = tl.min(tl.load(free_ptr + _split(following, KIND_BITS)[1]).to(tl.int32))
         expected = tl.where(is_free > 0, 0, expected)
-    group = tl.load(tables_ptr + L.region_group + region)
-    is_unlisted = tl.load(policy_ptr + L.crosser_starts + group * (L.blocks + 1)) < 0
-    listed = tl.where((code_bits == TOO_MANY_CODES) | is_unlisted, WALK_ALL, expected)
+    listed = tl.where(code_bits == TOO_MANY_CODES, WALK_ALL, expected)
     first_listed = tl.load(tables_ptr + L.continuer_profiles + listed * 2)
     last_listed = tl.load(tables_ptr + L.continuer_profiles + listed * 2 + 1)
 
     # Every other token's bias is a lookup.
+    group = tl.load(tables_ptr + L.region_group + region)
     profile_ptr = _as(tables_ptr + L.token_profile, tl.uint16) + group * (L.blocks * L.block)
     bias_ptr = _as(policy_ptr + L.bias, tl.float32)
     palette_ptr = _as(request_ptr + L.palette, tl.float32) + group * PALETTE
@@ -249,20 +249,26 @@ def bias_kernel(
     starts_ptr = tables_ptr + L.continuer_starts + listed * (L.blocks + 1)
     first_continuer = tl.load(starts_ptr + first_block)
     continuers = tl.load(starts_ptr + last_block) - first_continuer
-    starts_ptr = policy_ptr + L.crosser_starts + group * (L.blocks + 1)
-    first_crosser = tl.load(starts_ptr + first_block)
-    total = continuers + tl.where(is_bound, 0, tl.load(starts_ptr + last_block) - first_crosser)
+    own_ptr = policy_ptr + L.crosser_starts + group * (L.blocks + 1)
+    edges_ptr = tables_ptr + L.continuer_starts + (FIRST_EDGES + group) * (L.blocks + 1)
+    has_own = tl.load(own_ptr) >= 0
+    first_crosser = tl.where(
+        has_own, tl.load(own_ptr + first_block), tl.load(edges_ptr + first_block)
+    )
+    last_crosser = tl.where(has_own, tl.load(own_ptr + last_block), tl.load(edges_ptr + last_block))
+    total = continuers + tl.where(is_bound, 0, last_crosser - first_crosser)
     item = total * 0
     while item < total:
         items = item + tl.arange(0, LANES)
         continues = items < continuers
         crosses = (items >= continuers) & (items < total)
-        continuer_ptrs = tables_ptr + L.continuers + first_continuer + items
-        crosser_ptrs = policy_ptr + L.crossers + first_crosser + items - continuers
-        tokens = tl.load(continuer_ptrs, mask=continues, other=0)
-        tokens += tl.load(crosser_ptrs, mask=crosses, other=0)
-        # A token that is on both lists is walked once.
+        index = tl.where(continues, first_continuer, first_crosser - continuers) + items
+        is_own = crosses & (items < tl.where(has_own, total, 0))
+        tokens = tl.load(tables_ptr + L.continuers + index, mask=(items < total) & ~is_own, other=0)
+        tokens += tl.load(policy_ptr + L.crossers + index, mask=is_own, other=0)
         own_profiles = tl.load(profile_ptr + tokens).to(tl.int32)
+        crosses &= tl.load(_as(policy_ptr + L.is_crosser, tl.int8) + own_profiles) != 0
+        # A token that is on both lists is walked once.
         crosses &= (own_profiles < first_listed) | (own_profiles >= last_listed)
         live = (continues | crosses) & (tokens < WIDTH)
         bias = _walk(

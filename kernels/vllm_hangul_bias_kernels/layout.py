@@ -19,7 +19,11 @@ QUOTED, ALLOWED = 1, 2
 # It marks each token with a code of 1, 2, 4 or 8 bits: 0 for the policy's own bias, or a column of
 # its palette. A request that needs more columns has every token walked.
 PALETTE = 256
+MAX_CODE = PALETTE - 1
 WALK_ALL = t.EXPECTATIONS  # that list's place after those of the expectations
+FIRST_EDGES = WALK_ALL + 1  # and then that of each group's edges
+# A policy lists this many crossers. In a group that does not fit, they are picked from its edges.
+MAX_CROSSERS = 1 << 13
 # The columns of the table of slots.
 SLOT, CHECKPOINT, POLICY_ROW, CODE_BITS, QUOTED_MODES = range(5)
 SLOT_FIELDS = 5
@@ -56,7 +60,8 @@ class Layout(NamedTuple):
     boost: int
     penalty: int
     is_free: int
-    crosser_starts: int  # [groups, blocks + 1]; -1 for a group in which every token is walked
+    is_crosser: int
+    crosser_starts: int  # [groups, blocks + 1]; -1 for a group that does not fit
     crossers: int
     # In a request's buffer.
     palette: int  # [groups + 1, PALETTE]; the last row is `Exemptions.starts_name`
@@ -68,7 +73,7 @@ def pack_tables(tables: t.Tables, block: int) -> tuple[Layout, np.ndarray]:
     """Return the layout and the vocabulary's buffer."""
     decoder, moves, size = tables.decoder, tables.moves, tables.vocab_size
     blocks, groups = -(-size // block), len(tables.token_profile)
-    lists = [*tables.continuers, np.arange(size)]
+    lists = [*tables.continuers, np.arange(size), *tables.edges]
     shared = {
         "token_profile": np.pad(tables.token_profile[:, :size], ((0, 0), (0, -size % block))),
         "token_kind": tables.token_kind,
@@ -90,8 +95,9 @@ def pack_tables(tables: t.Tables, block: int) -> tuple[Layout, np.ndarray]:
             "boost": t.MODES * tables.kinds,
             "penalty": t.MODES * tables.kinds,
             "is_free": -(-tables.kinds // 4),
+            "is_crosser": -(-tables.profiles // 4),
             "crosser_starts": groups * (blocks + 1),
-            "crossers": tables.max_crossers,
+            "crossers": MAX_CROSSERS,
         }
     )
     request_starts, request_words = _place(
@@ -132,6 +138,7 @@ def pack_policy(layout: Layout, policy: t.PolicyTables) -> np.ndarray:
         "boost": policy.boost,
         "penalty": policy.penalty,
         "is_free": policy.is_free,
+        "is_crosser": policy.is_crosser,
         "crosser_starts": np.where(fits[:, None], starts, -1),
         "crossers": np.concatenate(crossers),
     }
@@ -145,7 +152,7 @@ def pack_exemptions(layout: Layout, exemptions: t.Exemptions) -> tuple[int, np.n
     codes = np.array([columns.setdefault(o.tobytes(), len(columns) + 1) for o in outcomes], int)
     tokens, codes = exemptions.tokens, codes[exemptions.variant]
     palette = np.zeros((layout.groups + 1, PALETTE), dtype=np.float32)
-    if len(columns) < PALETTE:
+    if len(columns) <= MAX_CODE:
         result = bits = next(bits for bits in (1, 2, 4, 8) if len(columns) < 1 << bits)
         distinct = np.frombuffer(b"".join(columns), dtype=np.float32)
         palette[:, 1 : len(columns) + 1] = distinct.reshape(-1, len(palette)).T

@@ -121,9 +121,10 @@ class Tables:
     # For each expectation, the tokens that can meet it. They are walked symbol by symbol.
     continuers: tuple[np.ndarray, ...]  # int64 ids, ascending
     continuer_profiles: np.ndarray  # [EXPECTATIONS, 2]: the range that their profiles fill
+    # For each group, the tokens that some policy makes crossers there.
+    edges: tuple[np.ndarray, ...]
     kinds: int
     profiles: int
-    max_crossers: int  # the most that the device lists for one policy, over all groups
 
     @property
     def unknown_token(self) -> int:

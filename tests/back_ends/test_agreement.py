@@ -1,7 +1,7 @@
 """The kernel, the torch path and the plain statement of the rules agree bit for bit."""
 
 import random
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from types import SimpleNamespace
 
 import numpy as np
@@ -9,10 +9,12 @@ import pytest
 import torch
 
 from support.reference import Reference
-from support.toy import random_policy, toy
+from support.toy import random_reading, toy
+from vllm_hangul_bias.automaton import patches
 from vllm_hangul_bias.automaton.compiler import Rules
 from vllm_hangul_bias.automaton.matcher import Matcher
 from vllm_hangul_bias.automaton.regions import Grammar
+from vllm_hangul_bias_kernels import layout
 from vllm_hangul_bias_kernels.slots_torch import TorchSlots
 
 SLOTS, POSITIONS = 4, 400
@@ -28,10 +30,10 @@ class Running:
     length: int
 
     def matcher(self, rules):
-        policy = self.reference.policy
-        if policy.is_off:
+        reading = self.reference.reading
+        if reading.policy.is_off:
             return None
-        matcher = Matcher(rules, policy, self.script[: self.prompt_len], self.grammar)
+        matcher = Matcher(rules, reading, self.script[: self.prompt_len], self.grammar)
         matcher.accept(self.script[self.prompt_len : self.length])
         return matcher
 
@@ -42,12 +44,10 @@ def triton_slots(tables, history, rng):
 
     programs, lanes = rng.choice([(1, 1024), (1, 1024), (12, 128)])
     block = rng.choice([256, 1024])
-    # With little room, some groups' crossers are not listed.
-    tables = replace(tables, max_crossers=rng.choice([tables.max_crossers, 200]))
     return TritonSlots(tables, history, CPU, programs=programs, block=block, lanes=lanes)
 
 
-def simulate(seed, steps, with_kernel):
+def simulate(seed, steps, with_kernel, in_json=False):
     """An engine with drafts, preemption and slot reuse. Checks every row of every step."""
     rng = random.Random(seed)
     words = toy(seed % 3, (701, 1000, 523)[seed % 3])
@@ -61,15 +61,22 @@ def simulate(seed, steps, with_kernel):
     candidates = words.spelled(range(width))
 
     def new_request():
-        policy, has_grammar = random_policy(rng), rng.random() < 0.15
+        has_grammar = rng.random() < (0.6 if in_json else 0.15)
         prompt = words.random_ids(rng, rng.randint(1, 4))
         if rng.random() < 0.25:
             prompt += [words.ids["<think>"], words.ids[b"\n"]]
         reference = Reference(
-            policy, words.spelled(prompt), grammar=has_grammar, reasoning_parser=has_parser
+            random_reading(rng, rules, prompt),
+            words.spelled(prompt),
+            words.ids,
+            grammar=has_grammar,
+            reasoning_parser=has_parser,
         )
         grammar = Grammar(has_grammar * (Grammar.AFTER_THINKING if has_parser else Grammar.ALWAYS))
-        script = (prompt + words.opening(rng) + words.random_ids(rng, 40))[:POSITIONS]
+        answer = (
+            words.random_json(rng) if in_json else words.opening(rng) + words.random_ids(rng, 40)
+        )
+        script = (prompt + answer)[:POSITIONS]
         return Running(reference, grammar, len(prompt), script, len(prompt))
 
     running = {}
@@ -125,16 +132,29 @@ def check_step(rng, back_ends, rows, words, candidates):
             reference = requests[row].reference
             pytest.fail(
                 f"{back_end.name}: {candidates[token]!r} got {result[row, token]}, from "
-                f"{logits[row, token]}, not a bias of {bias[row, token]}, under {reference.policy} "
-                f"after {reference.prompt} and {outputs[row]}"
+                f"{logits[row, token]}, not a bias of {bias[row, token]}, "
+                f"under {reference.reading} after {reference.prompt} and {outputs[row]}"
             )
 
 
 @pytest.mark.parametrize("seed", range(6))
-def test_kernel_and_torch_path_follow_the_rules(seed):
+def test_kernel_and_torch_path_follow_the_rules(seed, monkeypatch):
+    if seed % 2:
+        # With little room, a group's crossers are not listed and a request's codes do not fit.
+        monkeypatch.setattr(layout, "MAX_CROSSERS", 200)
+        monkeypatch.setattr(layout, "MAX_CODE", 3)
     simulate(seed, steps=10, with_kernel=True)
 
 
 @pytest.mark.parametrize("seed", range(100, 112))
-def test_torch_path_follows_the_rules(seed):
+def test_torch_path_follows_the_rules(seed, monkeypatch):
+    if seed % 2:
+        monkeypatch.setattr(patches, "MAX_REPLACED", 4)
+        monkeypatch.setattr(patches, "CACHED_BYTES", 4096)
     simulate(seed, steps=25, with_kernel=False)
+
+
+@pytest.mark.parametrize("seed", range(200, 206))
+def test_escapes_follow_the_rules(seed):
+    with_kernel = seed < 202
+    simulate(seed, steps=10 if with_kernel else 25, with_kernel=with_kernel, in_json=True)

@@ -4,6 +4,7 @@ import random
 import re
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 from support.reference import Reference
 from support.server import MODEL
 from support.toy import random_spec, toy
+from vllm_hangul_bias.automaton.prompts import PromptReader
 from vllm_hangul_bias.hf import HangulBiasLogitsProcessor, sequences
 from vllm_hangul_bias.hf import processor as hf
 from vllm_hangul_bias.policy.parser import parse_policy
@@ -161,7 +163,8 @@ def test_reordered_beams_and_reuse_follow_the_rules(toy_processor, monkeypatch, 
     processor = toy_processor(spec, max_length)
     rows = [WORDS.random_ids(rng, 9)[:4] for _ in range(2)] * 2
     for _call in range(2):
-        beams = [(Reference(parse_policy(spec), WORDS.spelled(row)), row, []) for row in rows]
+        read = partial(PromptReader(WORDS.vocabulary).read, parse_policy(spec))
+        beams = [(Reference(read(r).reading, WORDS.spelled(r), WORDS.ids), r, []) for r in rows]
         start = len(rows[0])
         for length in range(start, start + 12):
             ids = torch.tensor([row for _, row, _ in beams])

@@ -6,15 +6,18 @@ character comes from the product; `test_characters.py` checks that against other
 
 import codecs
 import math
+import re
 from functools import cache
 
 import numpy as np
 
+from support.reference_escapes import PLAIN, Cursor, escaped, points_from
 from support.reference_regions import Place, is_letter
 from vllm_hangul_bias.categories import characters
 from vllm_hangul_bias.policy.presets import PRESETS
 
 BAN = -math.inf
+PAST_THE_END = "unknown"  # stands for an id that the tokenizer does not have
 CODE_MODES = ("code", "json", "json_gloss")
 
 
@@ -53,9 +56,19 @@ def completions(prefix):
     shift = 6 * (size - len(prefix))
     least = {2: 0x80, 3: 0x800, 4: 0x10000}[size]
     points = range(max(bits << shift, least), min(bits + 1 << shift, 0x110000))
-    chars = [chr(point) for point in points if not 0xD800 <= point < 0xE000]
+    return samples([chr(point) for point in points if not 0xD800 <= point < 0xE000]) or None
+
+
+@cache
+def escape_completions(escape):
+    """As `completions`, for an unfinished escape."""
+    basic, others = points_from(escape)
+    return [PLAIN] if basic.start < 128 else samples([*map(chr, basic), *map(chr, others)])
+
+
+def samples(chars):
     assigned = [char for char in chars if is_assigned(char)] or chars[:1]
-    return list({(names_of(c), is_syllable(c)): c for c in assigned}.values()) or None
+    return list({(names_of(c), is_syllable(c)): c for c in assigned}.values())
 
 
 def is_syllable(char):
@@ -78,7 +91,7 @@ def unfinished(history):
     return next((data[-n:] for n in (1, 2, 3) if data and completions(data[-n:])), b"")
 
 
-def items_of(tokens, data=b""):
+def items_of(tokens, data=b"", with_starts=False):
     """The whole characters and names of control tokens, after the unfinished bytes `data`."""
     for token in tokens:
         if isinstance(token, str):
@@ -87,7 +100,9 @@ def items_of(tokens, data=b""):
             continue
         for byte in token:
             data = data + bytes([byte]) if byte >> 6 == 2 else bytes([byte])
-            if not completions(data):
+            if completions(data):
+                yield from [""] * with_starts
+            else:
                 yield data.decode(errors="replace")[0]
                 data = b""
 
@@ -124,65 +139,114 @@ def token_categories(token):
 
 
 class Reference:
-    """One request. `bias(output, token)` is what the next token's logit gets."""
+    """One request. `biases(output, tokens)` is what each next token's logit gets.
 
-    def __init__(self, policy, prompt, *, grammar=False, reasoning_parser=False):
-        self.policy, self.prompt = policy, list(prompt)
+    `reading` gives the policy and the prompt's names. The source is found here too.
+    `vocabulary` holds the tokens, of which `drift` needs to know.
+    """
+
+    def __init__(self, reading, prompt, vocabulary, *, grammar=False, reasoning_parser=False):
+        self.reading, self.policy, self.prompt = reading, reading.policy, list(prompt)
+        self.vocabulary = vocabulary
+        self.weight, self.penalty = cache(self.weight), cache(self.penalty)
+        self.token_weights = cache(self.token_weights)
+        policy = reading.policy
         thinking = policy.thinking or ("utf8" if reasoning_parser else "same")
-        self.thinking = policy.weights if thinking == "same" else PRESETS[thinking]
+        self.weights = policy.weights
+        self.thinking = self.weights if thinking == "same" else PRESETS[thinking]
         data = b"".join(token if isinstance(token, bytes) else b"\xff" for token in prompt)
-        self.quoted = set(filter(is_assigned, data.decode(errors="ignore")))
+        source = set(filter(is_assigned, data.decode(errors="ignore") + reading.source))
+        self.anywhere = {
+            *policy.allow,
+            *reading.names,
+            *(source if policy.quote == "always" else ()),
+        }
+        self.in_code = self.anywhere | (set() if policy.quote == "never" else source)
         self.start = Place.after_prompt(
             items_of(prompt[-32:]), grammar=grammar, waits_for_thinking=reasoning_parser
         )
 
-    def place(self, output):
-        return self.start.after_all(items_of(output, unfinished(self.prompt)))
-
     def biases(self, output, tokens, tokens_left=3):
         if self.policy.is_off:
             return np.zeros(len(tokens), dtype=np.float32)
-        place, pending = self.place(output), unfinished(self.prompt + list(output))
-        return np.array([self.bias(place, pending, t, tokens_left) for t in tokens], np.float32)
+        items = items_of(output, unfinished(self.prompt), with_starts=True)
+        cursor, pending = (
+            Cursor(self.start).after_all(items),
+            unfinished(self.prompt + list(output)),
+        )
+        return np.array([self.bias(cursor, pending, t, tokens_left) for t in tokens], np.float32)
 
-    def bias(self, place, pending, token, tokens_left):
+    def bias(self, cursor, pending, token, tokens_left):
         if isinstance(token, str):
-            return -3e4 if pending else 0
+            is_padding = token == PAST_THE_END and BAN in self.weights.values()
+            return -3e4 if pending or cursor.is_bound else -1e4 * is_padding
         parts = split(pending + token)
         if parts is None:
             return -3e4
         text, rest = parts
+        # Each is a mode, the drift there, the characters that may be meant, and their exemption.
+        steps = []
+        for char in text:
+            before, (cursor, whole) = cursor, cursor.read(char)
+            if whole and before.is_bound:
+                return -3e4
+            if whole:
+                mode = before.mode(whole)
+                steps.append(
+                    (mode, self.drift(before, mode, token), [whole], whole in self.exempt(mode))
+                )
+        if rest and cursor.is_bound:
+            return -3e4
         if rest and len(completions(rest)[0].encode()) - len(rest) > tokens_left:
             return -2e4
-        boosts, penalties, of_characters = [0], [0], [0]
-        for char in text:
-            mode = place.mode(char)
-            weights = [self.weight(char, mode), *self.token_weights(token, mode)]
-            boosts += weights
-            penalties += weights[1:]
-            of_characters += weights[:1] * (char not in self.exempt(mode))
-            place = place.after(char)
+        boosts = [self.weight(chars[0], mode) for mode, _, chars, _ in steps]
+        mode = cursor.mode("·")
         if rest:
-            mode = place.mode("가")
-            boosts += [self.unfinished_boost(rest, mode), *self.token_weights(token, mode)]
-            penalties += self.token_weights(token, mode)
-            if not any(char.encode().startswith(rest) for char in self.exempt(mode)):
-                of_characters.append(max(self.weight(char, mode) for char in completions(rest)))
-        if pending and min(of_characters) == BAN:
+            is_exempt = any(char.encode().startswith(rest) for char in self.exempt(mode))
+            steps.append((mode, self.drift(cursor, mode, token), completions(rest), is_exempt))
+            boosts.append(self.unfinished_boost(rest, mode))
+        elif len(cursor.escape) > 1:
+            start = cursor.escape.lower()
+            is_exempt = any(escaped(char).startswith(start) for char in self.exempt(mode))
+            steps.append((mode, 0, escape_completions(start), is_exempt))
+
+        of_characters = [
+            max(self.penalty(char, mode, drift) for char in chars)
+            for mode, drift, chars, is_exempt in steps
+            if not is_exempt
+        ]
+        of_token = [weight for mode, *_ in steps for weight in self.token_weights(token, mode)]
+        if pending and BAN in of_characters:
             return -1.5e4
-        penalties += of_characters
-        if min(penalties) == BAN:
+        penalty = min(0, 0, *of_characters, *of_token)
+        if penalty == BAN:
             return -1e4
-        return np.float32(0 if pending else max(boosts)) + np.float32(min(penalties))
+        return np.float32(0 if pending else max(0, 0, *boosts, *of_token)) + np.float32(penalty)
+
+    def drift(self, cursor, mode, token):
+        is_first = mode == "answer" and not cursor.has_letter
+        return self.policy.drift if is_first and not self.starts_name(token) else 0
+
+    def starts_name(self, token):
+        """Its first word is a name's, or begins one that the vocabulary must spell in parts."""
+        found = re.match(rb"[^A-Za-z\x80-\xff]*([A-Za-z]+)(.*)", token, re.DOTALL)
+        words = [re.match("[A-Za-z]*", name)[0].encode() for name in self.reading.latin_names]
+        return bool(found) and any(
+            found[1] == word
+            or (word.startswith(found[1]) and not found[2] and word not in self.vocabulary)
+            for word in words
+        )
 
     def entries(self, mode):
-        return self.thinking if mode == "thinking" else self.policy.weights
+        return self.thinking if mode == "thinking" else self.weights
 
     def exempt(self, mode):
-        quotes = self.policy.quote == "always" or (
-            self.policy.quote == "code" and mode in CODE_MODES
-        )
-        return set(self.policy.allow) | (self.quoted if quotes else set())
+        quotes = mode == "code" or (mode in CODE_MODES and self.reading.source_in_json)
+        return self.in_code if quotes else self.anywhere
+
+    def penalty(self, char, mode, drift):
+        is_latin = characters.category_of(char) == "latin"
+        return np.float32(min(self.weight(char, mode), 0)) + np.float32(drift if is_latin else 0)
 
     def weight(self, char, mode):
         entries = self.entries(mode)

@@ -97,6 +97,7 @@ class Place:
     grammar: bool = False
     may_think: bool = False
     in_prompt: bool = False
+    in_word: bool = False  # in a word that began as a marker does
 
     @classmethod
     def after_prompt(cls, prompt, *, grammar=False, waits_for_thinking=False):
@@ -158,11 +159,14 @@ class Place:
     def mode(self, char):
         """Return the mode in which the next character is weighed."""
         mode, _ = getattr(self, f"in_{self.region}")(char)
-        for marker in SPELLED[self.zone] + (CHANNEL + "thought\n",) * (self.region == "start"):
-            has_begun = any(self.tail.endswith(marker[:n]) for n in range(1, len(marker)))
-            if has_begun and is_letter(char) and not mode.startswith("json"):
-                return "code"
-        return mode
+        return "code" if self.is_in_marker(char, mode) else mode
+
+    def is_in_marker(self, char, mode):
+        if not is_letter(char) or mode.startswith("json"):
+            return False
+        markers = SPELLED[self.zone] + (CHANNEL + "thought\n",) * (self.region == "start")
+        starts = tuple(marker[:n] for marker in markers for n in range(1, len(marker)))
+        return self.in_word or self.tail.endswith(starts)
 
     def after_all(self, items):
         place = self
@@ -174,14 +178,15 @@ class Place:
         tail = self.tail[-16:] + char
         for marker in SPELLED[self.zone]:
             if tail.endswith(marker):
-                return replace(self.marked(marker), tail="")
+                return replace(self.marked(marker), tail="", in_word=False)
         if self.region == "start" and not self.in_prompt and tail.endswith(CHANNEL + "thought\n"):
             return self.enter("thinking")
         if self.in_prompt:
             stays = char in WHITE or self.region == "header"
             return replace(self if stays else self.enter("start"), tail=tail)
-        _, after = getattr(self, f"in_{self.region}")(char)
-        return replace(after, tail="" if "code" in (self.zone, after.zone) else tail)
+        mode, after = getattr(self, f"in_{self.region}")(char)
+        tail = "" if "code" in (self.zone, after.zone) else tail
+        return replace(after, tail=tail, in_word=self.is_in_marker(char, mode))
 
     def after_marker(self, name):
         """Return the place after a control token."""
@@ -194,10 +199,10 @@ class Place:
             "prose": (*THINK * self.may_think, *END_THINK, *CALL, *HEADER, "<|end|>"),
         }.get(zone, (*HEADER, "<|end|>"))
         if name in counts:
-            return replace(self.marked(name), tail=CHANNEL * (name == "<|channel>"))
+            return replace(self.marked(name), tail=CHANNEL * (name == "<|channel>"), in_word=False)
         if self.region == "span":
             return replace(self.after("·"), tail="")
-        return replace(self.enter("start") if zone == "prompt" else self, tail="")
+        return replace(self.enter("start") if zone == "prompt" else self, tail="", in_word=False)
 
     def marked(self, name):
         if name in THINK or name.startswith(CHANNEL):

@@ -1,5 +1,6 @@
 """Small random vocabularies, policies and texts, made to hit every rule."""
 
+import json
 import random
 from functools import cache
 
@@ -65,6 +66,8 @@ WORDS = [
     *("$", "$$", "$5", "$x", "\\(", "\\)", "\\[", "\\]", "\\", "\\n", "^", "="),
     *('{"', '"}', '"', "'", "]", "[f(", "약 (", "**", "契約國國"),
     *("analysis", " to=", "thought\n", "<channel|>"),
+    *("\\u", "\\u5951", "\\uc57d", "\\u56FD", "\\u001b", "\\u30", "\\\\u5951", "\\ud83d\\ude00"),
+    *("\\ud842\\udfb7", "\\ud83d", "\\udc00", "u5", "951", "d", "cab", "AWS", "Print"),
 ]
 JUNK = [b"\xc0\x80", b"\xed\xa0\x80", b"\xe0\x80", b"\xf4\x90", b"a\x80", b"\xeaa", b"\x80" * 4]
 NAMES = [
@@ -117,6 +120,13 @@ class Toy:
         )
         return [self.ids["<think>"]] if text is None else self.cut(rng, text)
 
+    def random_json(self, rng):
+        """The start of a JSON string that is mostly escapes, some of them cut short."""
+        words = [word for word in WORDS if "\\u" in word or not word.isascii()]
+        parts = [json.dumps(w)[1:-1] if not w.isascii() else w for w in rng.choices(words, k=30)]
+        text = "".join(part[: rng.choice([99, 99, 99, rng.randrange(12)])] for part in parts)
+        return self.cut(rng, b'{"' + text.encode())
+
     def random_ids(self, rng, parts):
         """Mostly text, with markers, and now and then a token that breaks it."""
         ids = []
@@ -143,13 +153,20 @@ def random_spec(rng):
         parts.append(f"{name}={rng.choice(['ban', 0, 1.2, -1.2, 3, -0.8, 100, -100])}")
     options = {
         "thinking": ["same", "utf8", "off", "en", "ko-strict"],
-        "quote": ["always", "never", "code"],
+        "quote": ["always", "never", "code", "names"],
         "allow": ["契", "国𠮷x", "п。"],
         "gloss": ["on"],
+        "drift": [-6, -0.5, "ban"],
     }
     parts += [f"{n}={rng.choice(v)}" for n, v in options.items() if rng.random() < 0.3]
     return ", ".join(parts)
 
 
-def random_policy(rng):
-    return parse_policy(random_spec(rng))
+def random_reading(rng, rules, prompt):
+    """What the product reads in a prompt, with names and the rule for JSON drawn at random."""
+    reading, _ = rules.prompts.read(parse_policy(random_spec(rng)), prompt)
+    if reading.policy.quote == "names":
+        names = "".join(rng.sample("契約国资пр𠮷😀。", rng.choice([0, 1, 3])))
+        reading = reading._replace(names=names, source_in_json=rng.random() < 0.6)
+    latin = rng.sample(["AWS", "print", "Printer", "x7", "é"], rng.choice([0, 2]))
+    return reading._replace(latin_names=tuple(latin) if reading.policy.drift else ())

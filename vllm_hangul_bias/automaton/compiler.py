@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import cached_property, lru_cache
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from vllm_hangul_bias.automaton.markers import Markers, vocabulary_markers
 from vllm_hangul_bias.automaton.moves import build_automaton
 from vllm_hangul_bias.automaton.patches import ExemptPatches, Patches
 from vllm_hangul_bias.automaton.profiles import LOWEST_MODE, MODE_SETS, Profiles
+from vllm_hangul_bias.automaton.ragged import spans
 from vllm_hangul_bias.automaton.regions import Regions, build_regions
 from vllm_hangul_bias.automaton.segments import Segments
 from vllm_hangul_bias.automaton.spelling import CONTINUING_LEADS, Spelling
@@ -25,9 +27,8 @@ if TYPE_CHECKING:
     from vllm_hangul_bias.automaton.prompts import PromptReader
 
 CACHED_POLICIES = 512
-# The device keeps this much room for each slot. A group that does not fit is walked whole.
-LISTED_CROSSERS = 1 << 14
 CACHED_EXEMPTIONS = 64
+_TOKEN_BITS = (1 << 32) - 1
 # Modes in which a prompt's characters are always exempt together, or not at all.
 _QUOTING_CLASS = np.zeros(t.MODES, dtype=np.float32)
 _QUOTING_CLASS[[t.CODE, t.JSON, t.JSON_GLOSS]] = (1, 2, 2)
@@ -71,11 +72,14 @@ class Rules:
         token_profile = profiles.of_shape.take(profiles.token_shape, axis=1)
         may_cross = (profiles.is_uncertain | profiles.holds_escape) & ~profiles.is_broken
         shapes = profiles.token_shape[:vocab_size]
-        # For each group, the tokens that some policy may have to walk, and their profiles.
-        self._edges = [
-            (ids := np.flatnonzero(may_cross[of_shape].take(shapes)), of_shape[shapes[ids]])
-            for of_shape in profiles.of_shape
-        ]
+        edges = tuple(np.flatnonzero(may_cross[own].take(shapes)) for own in profiles.of_shape)
+        # Each profile's edges, as `group << 32 | token`, so that a policy reads only its own.
+        keys = np.concatenate([group << 32 | ids for group, ids in enumerate(edges)])
+        key_profiles = token_profile[keys >> 32, keys & _TOKEN_BITS]
+        self._edges = keys[np.argsort(key_profiles, kind="stable")]
+        self._edge_starts = np.append(
+            0, np.bincount(key_profiles, minlength=len(may_cross)).cumsum()
+        )
         leads = [CONTINUING_LEADS[expected] for expected in range(t.EXPECTATIONS)]
         lead = spelling.lead[:vocab_size]
         self.tables = t.Tables(
@@ -90,7 +94,7 @@ class Rules:
             continuer_profiles=profiles.lead_starts[[(r.start, r.stop) for r in leads]],
             kinds=self.weigher.kinds,
             profiles=len(profiles.starts),
-            max_crossers=min(sum(len(ids) for ids, _ in self._edges), LISTED_CROSSERS),
+            edges=edges,
         )
         self.walker = Walker(self.tables)
         self.text = TextReader(masks, self.markers, self.walker)
@@ -177,6 +181,12 @@ class Rules:
             is_free=self.weigher.is_free(penalty),
             bias=bias,
             is_crosser=is_crosser,
-            crossers=tuple(ids[is_crosser.take(own)] for ids, own in self._edges),
+            crossers=self._crossers(is_crosser),
         )
         return Patches(self.walker, tables)
+
+    def _crossers(self, is_crosser: np.ndarray) -> tuple[np.ndarray, ...]:
+        keys = np.sort(self._edges[spans(self._edge_starts, np.flatnonzero(is_crosser))[0]])
+        starts = keys.searchsorted(np.arange(len(self.tables.edges) + 1) << 32).tolist()
+        keys &= _TOKEN_BITS
+        return tuple(keys[start:stop] for start, stop in pairwise(starts))

@@ -6,7 +6,7 @@ from string import ascii_letters, hexdigits
 
 import numpy as np
 
-from vllm_hangul_bias.automaton.regions import Regions
+from vllm_hangul_bias.automaton.regions import Grammar, Regions
 from vllm_hangul_bias.categories.alphabet import Alphabet
 from vllm_hangul_bias_kernels import tables as t
 
@@ -48,10 +48,52 @@ def build_automaton(regions: Regions, alphabet: Alphabet) -> Automaton:
     reads_escapes = np.tile(regions.reads_escapes, 2)
     starts_escape = reads_escapes[:, None] & (samples == ord("\\"))
 
-    numbers: dict[bytes, int] = {}
-    region_group = np.array([numbers.setdefault(row.tobytes(), len(numbers)) for row in mode], "i4")
+    is_reached = _reachable(next_region, kind_column[t.BEGIN], opening)
+    region_group = _sort_into_groups(next_region, mode, kind_column, is_reached)
     moves = t.Moves(kind_column, next_region, mode, starts_escape, region_group)
-    return Automaton(moves, _groups(moves, reads_escapes, len(numbers)), opening)
+    return Automaton(moves, _groups(moves, reads_escapes, is_reached), opening)
+
+
+def _reachable(next_region: np.ndarray, begin: int, opening: int) -> np.ndarray:
+    """Return [regions] bool. A gloss, for one, never comes before the first letter."""
+    is_reached = np.arange(len(next_region)) < opening
+    in_prompt = _closure(next_region, np.arange(len(Grammar)), begin, np.zeros_like(is_reached))
+    return _closure(next_region, next_region[in_prompt, begin] + opening, begin, is_reached)
+
+
+def _closure(
+    next_region: np.ndarray, found: np.ndarray, begin: int, is_reached: np.ndarray
+) -> np.ndarray:
+    """Add to `is_reached` all that text leads to from the regions `found`."""
+    while len(found):
+        is_reached[found] = True
+        found = np.unique(np.delete(next_region[found], begin, axis=1))
+        found = found[~is_reached[found]]
+    return is_reached
+
+
+def _sort_into_groups(
+    next_region: np.ndarray, mode: np.ndarray, kind_column: np.ndarray, is_reached: np.ndarray
+) -> np.ndarray:
+    """Regions share a group if they give the same modes, and a letter or a space leads to the same.
+
+    Most tokens are made of those, so this keeps them out of the lists that are walked.
+    """
+    by_mode = _numbered(mode[is_reached])
+    group = np.zeros(len(mode), dtype=np.int32)
+    group[is_reached] = by_mode
+    letters = np.unique(kind_column[list(ascii_letters.encode())])
+    after_letter = np.bitwise_or.reduce(
+        1 << group[next_region[is_reached][:, letters]].astype(int), axis=1
+    )
+    after_space = group[next_region[is_reached, kind_column[ord(" ")]]]
+    group[is_reached] = _numbered(np.column_stack([by_mode, after_letter, after_space]))
+    return group
+
+
+def _numbered(rows: np.ndarray) -> list[int]:
+    numbers: dict[bytes, int] = {}
+    return [numbers.setdefault(row.tobytes(), len(numbers)) for row in rows]
 
 
 def _columns(
@@ -79,7 +121,8 @@ def _columns(
 _ESCAPE_LETTERS = list(f"u{hexdigits}".encode())
 
 
-def _groups(moves: t.Moves, reads_escapes: np.ndarray, count: int) -> Groups:
+def _groups(moves: t.Moves, reads_escapes: np.ndarray, is_reached: np.ndarray) -> Groups:
+    count = moves.region_group.max() + 1
     if count > 62:
         raise ValueError("The markers make too many kinds of region.")
     bits = (1 << moves.region_group.astype(np.int64))[moves.next_region]
@@ -89,7 +132,8 @@ def _groups(moves: t.Moves, reads_escapes: np.ndarray, count: int) -> Groups:
     in_escape |= 1 << moves.region_group[reads_escapes].astype(np.int64)
     for column in np.unique(moves.kind_column[_ESCAPE_LETTERS]):
         bits[reads_escapes, column] |= in_escape
-    order = np.argsort(moves.region_group, kind="stable")
+    order = np.flatnonzero(is_reached)
+    order = order[np.argsort(moves.region_group[order], kind="stable")]
     starts = np.searchsorted(moves.region_group[order], np.arange(count))
     mode, following = moves.mode[order[starts]], np.bitwise_or.reduceat(bits[order], starts)
     # A marker tells its letters from the others. Pooling them keeps a word in one segment.

@@ -58,6 +58,7 @@ _STEPS: dict[At, Callable[[Place, int], Step]] = {
 # A thought starts only before any other text: vLLM's parsers show the user what follows a later
 # marker. So its pattern begins with BEGIN, which stays in `partial` until the answer has text.
 _AT_START = (t.BEGIN,)
+_IN_WORD = (-1,)  # in a word that began as a marker does
 _Region = tuple[Place, Pattern]
 
 
@@ -141,11 +142,15 @@ def build_regions(patterns: tuple[tuple[Pattern, Role], ...]) -> Regions:
             changed |= WHITE_SPACE | CONTROLS
         for kind in sorted(changed):
             after[kind] = number_of(_advance(zones, place, partial, kind))
-        # A marker's letters are not prose. Within a marker that goes for any letter, which lets
-        # one stray letter pass, and keeps the different rows of modes few.
-        for letter in LETTERS if continuing else beginning & LETTERS:
+        # A marker's letters are not prose. Once one has begun, that goes for the whole word, even
+        # if it turns out to be `<div`. So no token of letters has to be walked to find out.
+        is_in_word = bool(continuing) or partial == _IN_WORD
+        for letter in LETTERS if is_in_word else beginning & LETTERS:
             if modes[letter] not in (t.JSON, t.JSON_GLOSS) and not place.in_prompt:
                 modes[letter] = t.CODE
+                following, begun = regions[after[letter]]
+                if not begun and not zones[turn.zone_of(place)].role((*partial, letter)):
+                    after[letter] = number_of((following, _IN_WORD))
         next_region.append(after)
         mode.append(modes)
     reads_escapes = np.array([turn.reads_escapes(place) for place, _ in regions])
