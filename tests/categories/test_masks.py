@@ -1,5 +1,6 @@
 import lzma
 import random
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,8 @@ from support.toy import toy
 from support.vocabularies import real_vocabulary
 from vllm_hangul_bias.automaton.compiler import Rules
 from vllm_hangul_bias.automaton.matcher import Matcher
+from vllm_hangul_bias.categories.alphabet import alphabet_of
+from vllm_hangul_bias.categories.character_kinds import installed_unicode
 from vllm_hangul_bias.categories.characters import category_of
 from vllm_hangul_bias.categories.mask_file import load_masks, save_masks
 from vllm_hangul_bias.categories.masks import build_masks
@@ -36,10 +39,10 @@ def test_masks_agree_with_a_look_at_each_token():
         assert {name for name, mask in found.items() if mask[token]} == expected, data
 
 
-def test_llama4_takes_a_few_megabytes_on_the_device():
+def test_llama4_takes_little_memory_on_the_device():
     _, packed = pack_tables(Rules(build_masks(real_vocabulary("llama4"))).tables, 2048)
-    # Two bytes a token for each group of regions, and what a walk needs.
-    assert packed.nbytes < 12e6
+    # Two bytes a token for each of some thirty groups of regions, and what a walk needs.
+    assert packed.nbytes < 25e6
 
 
 @pytest.fixture
@@ -78,6 +81,42 @@ def test_format_1_opens(tmp_path):
     vocabulary = Vocabulary([b"a", "가".encode(), "中".encode(), b"\x80", b"<s>"], frozenset({4}))
     masks = load_masks(tmp_path / "masks", vocabulary)
     assert biases(masks, "ko, hangul=1, ids.mine=-2")[:5].tolist() == [-2, 1, -1e4, -3e4, 0]
+    # The Unicode data that it pins, which it stores only as a trie of kinds.
+    alphabet = load_masks(tmp_path / "masks").alphabet
+    for char, names in {
+        "國": {"han", "hanja", "kanji", "other_scripts"},
+        "们": {"han", "other_scripts"},
+        "ー": {"katakana", "kana", "other_scripts"},
+        "。": {"punctuation", "cjk_punctuation"},
+        "😀": {"emoji"},
+        "\u0378": {"unprintable"},
+        "\u0301": set(),
+    }.items():
+        kind = alphabet.point_kind[ord(char)]
+        assert {name for name, covers in alphabet.categories.items() if covers[kind]} == names
+
+
+def test_format_2_opens(tmp_path):
+    """`tests/data/format-2.safetensors.xz` was written by version 0.2.0. Never rewrite it."""
+    packed = Path(__file__).parents[1] / "data/format-2.safetensors.xz"
+    (tmp_path / "masks").write_bytes(lzma.decompress(packed.read_bytes()))
+    masks = load_masks(tmp_path / "masks")
+    assert biases(masks, "ko, hangul=1, ids.mine=-2")[:5].tolist() == [-2, 1, -1e4, -3e4, 0]
+
+
+def test_equal_masks_give_equal_bytes(mask_file, tmp_path):
+    for _ in range(5):
+        save_masks(load_masks(mask_file), tmp_path / "again")
+        assert (tmp_path / "again").read_bytes() == mask_file.read_bytes()
+
+
+def test_a_file_keeps_its_own_unicode_data(tmp_path):
+    installed = installed_unicode()
+    category = installed.category.copy()
+    category[ord("é")] = installed.names.index("cyrillic")
+    alphabet = alphabet_of(replace(installed, category=category))
+    save_masks(build_masks(Vocabulary(["é".encode()], frozenset()), {}, alphabet), tmp_path / "m")
+    assert biases(load_masks(tmp_path / "m"), "ko")[0] == -1e4
 
 
 def test_wrong_mask_files_are_refused_by_name(mask_file, tmp_path):

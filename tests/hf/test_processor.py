@@ -4,6 +4,7 @@ import random
 import re
 import subprocess
 import sys
+import weakref
 from functools import partial
 
 import numpy as np
@@ -189,3 +190,33 @@ def test_markers_add_a_format(tokenizer, markers, bias):
     processor = HangulBiasLogitsProcessor(tokenizer, "ko, thinking=utf8", markers=markers)
     prompt = tokenizer("Q <plan>\n", return_tensors="pt").input_ids
     assert processor(prompt, torch.zeros(1, len(tokenizer)))[0, tokenizer.encode("的")[0]] == bias
+
+
+def test_only_the_last_ids_are_kept(toy_processor):
+    processor, seen = toy_processor("ko"), []
+    for length in range(1, 100):
+        ids = torch.full((2, length), WORDS.ids[b"x"])
+        seen.append(weakref.ref(ids.untyped_storage()))
+        processor(ids, torch.zeros(2, len(WORDS.tokens)))
+    del ids
+    assert sum(storage() is not None for storage in seen) == 1
+
+
+def test_a_fence_is_kept_through_many_rejected_drafts(toy_processor):
+    processor, scores = toy_processor("ko-strict"), torch.zeros(1, len(WORDS.tokens))
+    row = [WORDS.ids[bytes([byte])] for byte in b"Q```\n" + b"x" * 200]
+    for length in [*range(1, len(row)), 7]:
+        biased = processor(torch.tensor([row[:length]]), scores)
+    assert biased[0, WORDS.ids[b"x"]] == 0
+
+
+def test_an_encoder_hides_the_prompt_so_it_must_be_given():
+    tokenizer = AutoTokenizer.from_pretrained("google-t5/t5-small")
+    start, scores = torch.tensor([[tokenizer.pad_token_id]]), torch.zeros(1, len(tokenizer))
+    token = tokenizer.convert_tokens_to_ids("и")
+    assert HangulBiasLogitsProcessor(tokenizer, "ko")(start, scores)[0, token] == -1e4
+    for policy in ("ko, quote=always", "auto"):
+        with pytest.raises(ValueError, match="Pass its text as prompt="):
+            HangulBiasLogitsProcessor(tokenizer, policy)(start, scores)
+        given = HangulBiasLogitsProcessor(tokenizer, policy, prompt="Привет, как дела?")
+        assert given(start, scores)[0, token] == 0

@@ -8,7 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from support.server import MODEL
+from support.conversations import CONVERSATIONS, LURES
+from support.server import MODEL, token_id
 from vllm_hangul_bias.tokenizer import load_vocabulary
 
 pytestmark = pytest.mark.server
@@ -25,11 +26,11 @@ def refusal(call):
         return str(error)
 
 if __name__ == "__main__":
-    model, lure, result, options = sys.argv[1:]
+    model, lure, result, options, chats = sys.argv[1:]
     llm = LLM(
         model, logits_processors=["hangul_bias"],
         additional_config={"hangul_bias": {"default": "ko"}},
-        worker_cls="cpu_shim.Worker", enforce_eager=True, dtype="float32", max_model_len=128,
+        worker_cls="cpu_shim.Worker", enforce_eager=True, dtype="float32", max_model_len=256,
         max_num_seqs=4, kv_cache_memory_bytes=1 << 26, compilation_config={"custom_ops": ["none"]},
         **json.loads(options),
     )
@@ -45,12 +46,17 @@ if __name__ == "__main__":
         "beams": refusal(lambda: llm.beam_search([{"prompt": "a"}], BeamSearchParams(2, 1))),
         "texts": generate("off", None, {"preset": "ko-strict", "hangul": 60}),
     }
+    found["auto"] = [
+        llm.chat(messages, SamplingParams(max_tokens=1, temperature=0, logit_bias={token: 100},
+                                          extra_args={"hangul_bias": "auto"}))[0].outputs[0].text
+        for messages, token in json.loads(chats)
+    ]
     with open(result, "w") as file:
         json.dump(found, file)
 """
 
 
-def run_offline(folder, model=MODEL, **options):
+def run_offline(folder, model=MODEL, chats=(), **options):
     (folder / "program.py").write_text(PROGRAM)
     env = os.environ | {
         "PYTHONPATH": str(Path(__file__).parents[1] / "support" / "cpu_vllm"),
@@ -61,7 +67,7 @@ def run_offline(folder, model=MODEL, **options):
         "VLLM_ENABLE_V1_MULTIPROCESSING": "1" if options else "0",
     }
     lure = load_vocabulary(model).tokens.index("的".encode())
-    arguments = [model, str(lure), "result.json", json.dumps(options)]
+    arguments = [model, str(lure), "result.json", json.dumps(options), json.dumps(chats)]
     done = subprocess.run(
         [sys.executable, "program.py", *arguments],
         cwd=folder, env=env, capture_output=True, text=True, timeout=900,
@@ -72,7 +78,14 @@ def run_offline(folder, model=MODEL, **options):
 
 @pytest.fixture(scope="module")
 def one_process(tmp_path_factory):
-    return run_offline(tmp_path_factory.mktemp("offline"))
+    chats = [(chat, token_id(text.encode())) for chat, _ in CONVERSATIONS for text in LURES]
+    return run_offline(tmp_path_factory.mktemp("offline"), chats=chats)
+
+
+def test_auto_follows_the_conversation(one_process):
+    written = iter(one_process["auto"])
+    for _, passing in CONVERSATIONS:
+        assert [text for text in LURES if next(written) == text] == passing
 
 
 def test_offline_llm(one_process):
@@ -86,7 +99,7 @@ def test_offline_llm(one_process):
 
 
 def test_two_pipeline_stages_reach_the_same_result(one_process, tmp_path):
-    assert run_offline(tmp_path, pipeline_parallel_size=2) == one_process
+    assert run_offline(tmp_path, pipeline_parallel_size=2) == one_process | {"auto": []}
 
 
 def test_two_tensor_parallel_ranks_reach_the_same_result(tmp_path):

@@ -48,6 +48,29 @@ def test_state_survives_preemption(encode):
     assert (row[last], row[encode(" the")[0]], row[2]) == (0, -3e4, -3e4)
 
 
+def test_a_resumed_request_reads_nothing_from_the_history(encode):
+    engine = Engine(config())
+    slot = engine.add(params("ko-strict"), encode("답:"), encode("```\n" + "x = 1\n" * 50))
+    engine.commit(slot)
+    # Read from here, the answer would be prose, where Latin is banned.
+    engine.states.all_token_ids.gpu[slot] = encode(".")[0]
+    assert engine.biases(slot, encode("y")) == [0]
+
+
+def test_ids_that_were_not_seen_on_the_host_are_read_from_the_history(encode):
+    engine = Engine(config())
+    del engine.states.all_token_ids.stage_write
+    slot = engine.add(params("ko"), encode("파일은 見積書 입니다"), encode("`"))
+    assert set(engine.biases(slot, encode("見積書`"))) == {0}
+    assert REFUSED in engine.biases(slot, encode("的"))
+
+
+def test_ids_past_the_tokenizers_end_are_refused_under_a_ban(encode):
+    engine = Engine(config(), vocab_size=49152 + 64)
+    slots = [engine.add(params(policy), encode("답:")) for policy in ("ko", "hangul=2")]
+    assert engine.process(dict.fromkeys(slots, ()))[:, -1].tolist() == [REFUSED, 0]
+
+
 def test_a_reused_slot_and_a_neighbour_keep_their_bits(encode):
     engine = Engine(config())
     first = engine.add(params("ko-strict"), encode("답:"))

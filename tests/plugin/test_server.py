@@ -2,14 +2,12 @@
 
 import json
 import re
-import urllib.error
-import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 
 import openai
 import pytest
 
-from support.server import MODEL, lure, token_id
+from support.server import MODEL, lure, post, token_id
 
 pytestmark = pytest.mark.server
 
@@ -26,17 +24,6 @@ def chat(server, body, **options):
 
 def answer(server, body, **options):
     return chat(server, body, **options).choices[0].message.content
-
-
-def post(server, path, body):
-    request = urllib.request.Request(
-        server.url + path, json.dumps(body).encode(), {"Content-Type": "application/json"}
-    )
-    try:
-        with urllib.request.urlopen(request, timeout=300) as response:
-            return response.status, response.read().decode()
-    except urllib.error.HTTPError as error:
-        return error.code, error.read().decode()
 
 
 def logit(server, policy, text=" the"):

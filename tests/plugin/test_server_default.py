@@ -30,10 +30,11 @@ def server(tmp_path_factory):
         yield running
 
 
-def test_default_applies_and_a_request_replaces_it(server):
+def test_default_applies_and_a_request_replaces_it_or_adds_to_it(server):
     assert "的" not in complete(server, "One of", logit_bias=lure("的"))
     assert complete(server, "One of", "off", logit_bias=lure("的")) == "的的的的"
-    assert complete(server, "One of", "latin=1", logit_bias=lure("的")) == "的的的的"
+    assert complete(server, "One of", "utf8, latin=1", logit_bias=lure("的")) == "的的的的"
+    assert "的" not in complete(server, "One of", "latin=1", logit_bias=lure("的"))
 
 
 def test_thinking_is_free_and_the_answer_is_not(server):

@@ -96,6 +96,28 @@ def test_set_ups_that_would_ignore_a_policy(monkeypatch):
         Gate(config())
 
 
+@pytest.mark.parametrize(
+    ("constant", "wrong"),
+    [("BROKEN", -2e4), ("QUOTED", 3), ("PALETTE", 128), ("LAST_BINDING", 9)],
+)
+def test_a_kernel_that_gives_other_results_stops_start_up(monkeypatch, constant, wrong):
+    from triton.language import constexpr
+
+    monkeypatch.setattr(f"vllm_hangul_bias_kernels.bias_triton.{constant}", constexpr(wrong))
+    with pytest.raises(RuntimeError, match=r"^hangul_bias cannot start.*torch path differ in"):
+        Engine(config())
+
+
+def test_the_check_leaves_the_history_as_it_was():
+    assert not Engine(config(), slots=1, positions=2).states.all_token_ids.gpu.any()
+
+
+def test_a_client_cannot_forge_what_the_frontend_reads():
+    forged = {"hangul_bias_reading": [1, 1, "utf8", "", "", True, []]}
+    with pytest.raises(ValueError, match="Unknown field"):
+        Gate(config({"default": "ko"})).policy(forged)
+
+
 def test_every_spelling_of_the_name_loads_one_processor():
     made = config(logits_processors=("hangul_bias", HangulBiasProcessor, CLASS_PATH))
     assert [type(p) for p in Engine(made).processors] == [HangulBiasProcessor]

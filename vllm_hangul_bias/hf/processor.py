@@ -109,12 +109,12 @@ class _Shared:
         return rules, BiasRows(width, device, dtype)
 
 
-_SHARED: weakref.WeakKeyDictionary[Any, tuple[int, _Shared]] = weakref.WeakKeyDictionary()
+_SHARED: weakref.WeakKeyDictionary[Any, tuple[object, _Shared]] = weakref.WeakKeyDictionary()
 
 
 def _shared_for(tokenizer: Any) -> _Shared:
-    # `add_tokens` changes a tokenizer in place.
-    size = len(tokenizer)
-    if tokenizer not in _SHARED or _SHARED[tokenizer][0] != size:
-        _SHARED[tokenizer] = (size, _Shared(build_masks(vocabulary_of(tokenizer)), tokenizer))
+    # `add_tokens` and a new chat template change a tokenizer in place.
+    version = len(tokenizer), getattr(tokenizer, "chat_template", None)
+    if tokenizer not in _SHARED or _SHARED[tokenizer][0] != version:
+        _SHARED[tokenizer] = (version, _Shared(build_masks(vocabulary_of(tokenizer)), tokenizer))
     return _SHARED[tokenizer][1]

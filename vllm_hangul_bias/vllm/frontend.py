@@ -51,7 +51,7 @@ def hooks() -> list[Hook]:
         (
             f"{_ENTRYPOINTS}.openai.chat_completion.serving:OpenAIServingChat",
             "__init__",
-            _warn_of_unknown_forms,
+            _learn_chat_set_up,
         ),
         (
             f"{_ENTRYPOINTS}.scale_out.render.serving:ServingRender",
@@ -80,10 +80,12 @@ def _build_validator(original: Any, input_processor: Any) -> Any:
     return validate
 
 
-def _warn_of_unknown_forms(original: Any, serving: Any, *args: Any, **options: Any) -> None:
+def _learn_chat_set_up(original: Any, serving: Any, *args: Any, **options: Any) -> None:
     """Only the chat endpoint is told the tool parser and the template."""
     original(serving, *args, **options)
     if _serving_gate and _serving_gate.markers:
+        if given := getattr(options.get("online_renderer"), "chat_template", None):
+            _serving_gate.use_chat_template(given)
         # Mistral's tokenizers have no template, and Cohere's have several.
         sources = (options.get("online_renderer"), serving.renderer.tokenizer)
         template = next(filter(None, (getattr(s, "chat_template", None) for s in sources)), "")

@@ -4,7 +4,7 @@ import importlib
 import operator
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 from prometheus_client import Counter
@@ -33,7 +33,8 @@ class Gate:
             settings = read_settings(vllm_config)
             self.markers = settings.markers
             self._default, self._categories = settings.default, [*settings.masks.token_categories]
-            self._prompts = PromptReader(settings.masks.vocabulary, settings.tokenizer)
+            self._reader_for = partial(PromptReader, settings.masks.vocabulary, settings.tokenizer)
+            self._prompts = self._reader_for()
             prepare_reading()
             _counters()
         elif given_settings(vllm_config) is not None:
@@ -56,6 +57,10 @@ class Gate:
             policy = self.policy(extra_args)
         if self._is_on:
             _counters()[0].labels(policy.label).inc()
+
+    def use_chat_template(self, template: str) -> None:
+        """Find a prompt's turns by `--chat-template`, in place of the tokenizer's own."""
+        self._prompts = self._reader_for(template)
 
     def read(
         self, extra_args: dict[str, Any] | None, ids: list[int], *, has_media: bool
