@@ -5,7 +5,7 @@ It knows the markers of Qwen, Harmony and Gemma 4, each as a token of its own.
 
 import re
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, lru_cache
 
 from vllm_hangul_bias.categories import characters
 
@@ -43,6 +43,9 @@ SPELLED = {
     "prose": ("<tool_call>", "<function="),
     "code": (),
 }
+
+# A row judges every token from one place, and most tokens begin alike.
+remembered = lru_cache(1 << 14)
 
 
 def matches(pattern, text):
@@ -156,6 +159,7 @@ class Place:
     def may_close(self):
         return bool(matches(f"[ \t>]*{self.run}+", last_line(self.seen)))
 
+    @remembered
     def mode(self, char):
         """Return the mode in which the next character is weighed."""
         mode, _ = getattr(self, f"in_{self.region}")(char)
@@ -174,6 +178,7 @@ class Place:
             place = place.after(item) if len(item) == 1 else place.after_marker(item)
         return place
 
+    @remembered
     def after(self, char):
         tail = self.tail[-16:] + char
         for marker in SPELLED[self.zone]:
