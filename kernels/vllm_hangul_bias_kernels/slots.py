@@ -28,7 +28,10 @@ class Request(Protocol):
 
     state: int  # after the tokens that it has so far
     tables: PolicyTables
-    exemptions: Exemptions | None
+
+    @property
+    def exemptions(self) -> Exemptions | None:
+        """None where the request may write nothing that its policy penalises."""
 
     def advance(self, state: int, tokens: Iterable[int]) -> int:
         """Return the state after some more tokens."""

@@ -89,7 +89,7 @@ def long_requests(name: str, rules: Rules) -> Iterator[dict[str, object]]:
     passages = "。 ".join(HAN[at : at + 40] for at in range(0, len(HAN), 40))
     prompts = {"Korean": workload.KOREAN, "All of Han": f"{passages} 요약해 줘"}
     for title, text in prompts.items():
-        yield {"Vocabulary": name, "Prompt": title} | _long_request(rules, text, answer)
+        yield {"Vocabulary": name, "Prompt": title, **_long_request(rules, text, answer)}
 
 
 def _long_request(rules: Rules, text: str, answer: list[int]) -> dict[str, float]:

@@ -183,11 +183,11 @@ def test_a_grammar_makes_the_whole_answer_code(name):
     assert model.passes("先</think>yes", "ko-strict", "<think>", grammar=Grammar.AFTER_THINKING)
 
 
-def test_ko_prefer_penalises_latin_in_prose_only(name):
+def test_a_weight_on_latin_acts_in_prose_only(name):
     model = judge(name)
     word = model.ids[b" the"]
-    assert model.bias_after([], "ko-prefer")[word] == -2
-    assert model.bias_after(model.encode("```\n"), "ko-prefer")[word] == 0
+    assert model.bias_after([], "ko, latin=-2")[word] == -2
+    assert model.bias_after(model.encode("```\n"), "ko, latin=-2")[word] == 0
 
 
 HARMONY = ("<|start|>", "<|channel|>", "<|message|>", "<|end|>", "<|constrain|>")

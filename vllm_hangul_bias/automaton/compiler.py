@@ -164,8 +164,8 @@ class Rules:
         boost, penalty = self.weigher.weigh(policy)
         kinds, mode_sets = np.divmod(profiles.cells, MODE_SETS)
         modes = LOWEST_MODE[mode_sets]
-        members = (weights[modes, kinds].take(profiles.members) for weights in (boost, penalty))
-        bias = token_bias(*members, profiles.starts)
+        boosts, penalties = (w[modes, kinds].take(profiles.members) for w in (boost, penalty))
+        bias = token_bias(boosts, penalties, profiles.starts)
         bias[profiles.is_broken] = t.BROKEN
 
         quotes_in_code = policy.quote not in ("always", "never")

@@ -107,8 +107,8 @@ class Patches(dict[int, Patch]):
     def _patch(self, walk: _Walk, values: np.ndarray, pending: int) -> Patch:
         tables, listed = self.walker.tables, walk.listed
         if walk.group is None:
-            build = partial(np.full, tables.vocab_size, t.BROKEN, np.float32)
-            return Patch(_ALL_BROKEN, build, walk.trace.tokens, _signed_zeros(values))
+            all_broken = partial(np.full, tables.vocab_size, t.BROKEN, np.float32)
+            return Patch(_ALL_BROKEN, all_broken, walk.trace.tokens, _signed_zeros(values))
         row_key, build, tokens, own = self.base(walk.group)
         walked = walk.trace.with_broken(values)
         differs = walked != self.tables.bias.take(tables.token_profile[walk.group].take(listed))

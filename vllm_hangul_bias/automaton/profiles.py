@@ -36,7 +36,9 @@ class Profiles:
             traits * len(node_set) + segments.last_node, return_inverse=True
         )
         shape_traits, shape_node = np.divmod(shapes, len(node_set))
-        keys, of_shape = np.unique(shape_traits * len(sets) + node_set[shape_node].T, False, True)
+        keys, of_shape = np.unique(
+            shape_traits * len(sets) + node_set[shape_node].T, return_inverse=True
+        )
         if len(keys) > np.iinfo(np.uint16).max:
             raise ValueError("The ID lists overlap in too many ways. Use fewer of them.")
         self.of_shape = of_shape.reshape(-1, len(shapes)).astype(np.uint16)
@@ -78,7 +80,9 @@ def _cell_sets(
     node_set = np.zeros_like(cells)
     level = np.arange(len(cells)) == ROOT
     while (level := level[segments.parent] & (np.arange(len(cells)) != ROOT)).any():
-        steps, inverse = np.unique(node_set[segments.parent[level]] * width + cells[level], 0, 1)
+        steps, inverse = np.unique(
+            node_set[segments.parent[level]] * width + cells[level], return_inverse=True
+        )
         found = np.array([*map(with_cell, *(part.tolist() for part in np.divmod(steps, width)))])
         node_set[level] = found[inverse].reshape(-1, cells.shape[1])
     node_set[ROOT] = [with_cell(0, t.CONTROL * MODE_SETS + (1 << int(m))) for m in first_mode]

@@ -29,16 +29,21 @@ class Segments:
         count = len(groups.mode)
         # Kinds are of one sort if they have the same weights and move the groups alike.
         columns = automaton.moves.kind_column[: masks.alphabet.kinds]
-        _, effects = np.unique(np.vstack([groups.mode, groups.following]), 0, 1, 0, axis=1)
+        _, effects = np.unique(
+            np.vstack([groups.mode, groups.following]), return_inverse=True, axis=1
+        )
         weighed_as = merge_ascii(masks.alphabet)
         _, samples, sort_of_kind = np.unique(
-            weighed_as.astype(int) * len(effects) + effects[columns], True, True
+            weighed_as.astype(int) * len(effects) + effects[columns],
+            return_index=True,
+            return_inverse=True,
         )
         self._sort_kind = weighed_as[samples]
         self._sort_modes = 1 << groups.mode.T[columns[samples]].astype(np.int64)
         self._sort_following = groups.following.T[columns[samples]]
 
-        self.kind, self.parent, self._sort = np.zeros((3, 1), dtype=np.int64) - [[0], [0], [1]]
+        # The root has no segment, so it is of no sort.
+        self.kind, self.parent, self._sort = np.array([0]), np.array([ROOT]), np.array([-1])
         self.modes = np.zeros((1, count), dtype=np.int64)
         self._groups = 1 << np.arange(count)[None]  # as `modes`: the groups that may come next
         piece_node, self.last_node = self._descend(

@@ -62,7 +62,7 @@ class KindWeigher:
 
     def is_free(self, penalty: np.ndarray) -> np.ndarray:
         """Return `PolicyTables.is_free`."""
-        whole = ~penalty[CODE_MODES, : self.masks.alphabet.character_kinds].any(axis=0)
+        whole = penalty[CODE_MODES, : self.masks.alphabet.character_kinds].min(axis=0) == 0
         whole[t.INVALID] = False
         unfinished = np.logical_and.reduceat(whole[self._outcomes], self._outcome_starts)
         return np.concatenate([whole, unfinished])

@@ -63,8 +63,7 @@ def load_masks(path: str | Path, vocabulary: Vocabulary | None = None) -> Masks:
             f"{len(tensors['token_is_control']):,} ids; this one has {len(vocabulary):,}). "
             f"{_REBUILD}"
         )
-    read = mask_file_v1.read_pinned if metadata["version"] == "1" else _read_pinned
-    unicode, id_lists = read(tensors, metadata)
+    unicode, id_lists = _READERS[metadata["version"]](tensors, metadata)
     return build_masks(vocabulary or _stored_vocabulary(tensors), id_lists, alphabet_of(unicode))
 
 
@@ -80,6 +79,9 @@ def _read_pinned(
     return unicode, {name.removeprefix("ids."): tensors[name].tolist() for name in lists}
 
 
+_READERS = {"1": mask_file_v1.read_pinned, "2": _read_pinned}
+
+
 def _read(path: Path) -> tuple[Tensors, dict[str, str]]:
     if not path.is_file():
         raise ValueError(f"There is no mask file at {path}.")
@@ -88,7 +90,7 @@ def _read(path: Path) -> tuple[Tensors, dict[str, str]]:
             metadata = file.metadata() or {}
             if metadata.get("format") != FORMAT:
                 raise ValueError(f"{path} is a safetensors file, but not a mask file.")
-            if metadata.get("version") not in map(str, range(1, VERSION + 1)):
+            if metadata.get("version") not in _READERS:
                 raise ValueError(
                     f"The mask file {path} has format version {metadata.get('version')!r}, and "
                     f"this release reads versions up to {VERSION}. Upgrade vllm-hangul-bias."
