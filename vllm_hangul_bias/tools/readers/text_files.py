@@ -32,7 +32,7 @@ def open_text(path: str | Path, encoding: str | None = None) -> Iterator[TextIO]
     target = sys.stdin.fileno() if is_input else path
     with open(target, "rb", _BUFFER_BYTES, closefd=not is_input) as stored:
         unpacked: Any = xopen(stored, "rb", threads=0)
-        binary = stored
+        binary: Any = stored
         if unpacked is not stored:
             binary = io.BufferedReader(_Unpacking(unpacked, path), _BUFFER_BYTES)
         encoding = encoding or json.detect_encoding(binary.peek(4)[:4])
