@@ -67,8 +67,7 @@ class Rules:
 
         moves = self.automaton.moves
         self._segments = Segments(masks, self.automaton, tokens)
-        control_mode = self.automaton.groups.mode[:, moves.kind_column[t.CONTROL]]
-        self._profiles = profiles = Profiles(self._segments, spelling, token_kind, control_mode)
+        self._profiles = profiles = Profiles(self._segments, spelling, token_kind, self.automaton)
         token_profile = profiles.of_shape.take(profiles.token_shape, axis=1)
         may_cross = (profiles.is_uncertain | profiles.holds_escape) & ~profiles.is_broken
         shapes = profiles.token_shape[:vocab_size]

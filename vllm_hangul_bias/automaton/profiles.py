@@ -4,6 +4,7 @@ from functools import cache
 
 import numpy as np
 
+from vllm_hangul_bias.automaton.moves import Automaton
 from vllm_hangul_bias.automaton.segments import ROOT, Segments
 from vllm_hangul_bias.automaton.spelling import LEADS, Spelling
 from vllm_hangul_bias_kernels import tables as t
@@ -19,15 +20,18 @@ class Profiles:
 
     token_shape: [tokens]. of_shape: [groups, shapes], the profile.
     cells: all distinct cells. members, starts: each profile's, as indices into `cells`.
-    is_broken, holds_escape, is_uncertain: [profiles] bool; the last, if a cell has several modes.
+    is_broken: [profiles] bool. holds_escape: the same, where an escape may be read.
+    is_uncertain: the same, where a cell has several modes.
     lead_starts: [LEADS + 1], since profiles are in the order of their tokens' leads.
     """
 
     def __init__(
-        self, segments: Segments, spelling: Spelling, token_kind: np.ndarray, first_mode: np.ndarray
+        self, segments: Segments, spelling: Spelling, token_kind: np.ndarray, automaton: Automaton
     ) -> None:
-        """`first_mode` is [groups]: the mode in which a control token is weighed."""
-        sets, node_set = _cell_sets(segments, first_mode)
+        moves = automaton.moves
+        sets, node_set = _cell_sets(
+            segments, automaton.groups.mode[:, moves.kind_column[t.CONTROL]]
+        )
         dimensions = (LEADS, 2, token_kind.max() + 1)
         traits = np.ravel_multi_index(
             (spelling.lead, spelling.holds_escape, token_kind), dimensions
@@ -46,7 +50,6 @@ class Profiles:
         traits, profile_set = np.divmod(keys, len(sets))
         lead, holds_escape, token_kind = np.unravel_index(traits, dimensions)
         self.lead_starts = np.searchsorted(lead, np.arange(LEADS + 1))
-        self.holds_escape = holds_escape.astype(bool)
         # A whole-token weight is met in every mode in which one of the token's characters is.
         members = [
             sets[number] | {kind * MODE_SETS + cell % MODE_SETS for cell in sets[number]}
@@ -57,11 +60,14 @@ class Profiles:
         self.cells, self.members = np.unique(cells, return_inverse=True)
         kinds, modes = np.divmod(cells, MODE_SETS)
         self.is_broken = np.logical_or.reduceat(kinds == t.INVALID, self.starts)
+        escape_modes = sum(1 << mode for mode in set(moves.mode[moves.starts_escape].tolist()))
+        self.holds_escape = np.logical_or.reduceat(modes & escape_modes > 0, self.starts)
+        self.holds_escape &= holds_escape == 1
         self.is_uncertain = np.logical_or.reduceat(modes & modes - 1 > 0, self.starts)
 
 
 def _cell_sets(
-    segments: Segments, first_mode: np.ndarray
+    segments: Segments, control_mode: np.ndarray
 ) -> tuple[list[frozenset[int]], np.ndarray]:
     """Return the distinct sets of cells, and [nodes, groups]: the set on the way to each node."""
     sets: list[frozenset[int]] = [frozenset()]
@@ -85,5 +91,5 @@ def _cell_sets(
         )
         found = np.array([*map(with_cell, *(part.tolist() for part in np.divmod(steps, width)))])
         node_set[level] = found[inverse].reshape(-1, cells.shape[1])
-    node_set[ROOT] = [with_cell(0, t.CONTROL * MODE_SETS + (1 << int(m))) for m in first_mode]
+    node_set[ROOT] = [with_cell(0, t.CONTROL * MODE_SETS + (1 << int(m))) for m in control_mode]
     return sets, node_set
