@@ -22,7 +22,6 @@ from workload import HAN, KO, LONG_ANSWER, LONG_PROMPT, PROMPT, Request
 
 from vllm_hangul_bias.automaton.compiler import Rules
 from vllm_hangul_bias.automaton.matcher import Matcher
-from vllm_hangul_bias.automaton.prompts import ReadIds
 from vllm_hangul_bias.policy.policy import Reading
 from vllm_hangul_bias_kernels.slots_torch import TorchSlots
 
@@ -99,8 +98,7 @@ def _long_request(rules: Rules, text: str, answer: list[int]) -> dict[str, float
     def admit(ids: list[int]) -> None:
         # A new character each time, so that the exemptions are never in a cache.
         source = read.reading.source and read.reading.source + chr(0x3400 + next(SEEDS))
-        fresh = ReadIds(read.reading._replace(source=source), read.answer_start)
-        Matcher.for_read_ids(rules, fresh, ids)
+        Matcher(rules, read.reading._replace(source=source), ids, answer_start=read.answer_start)
 
     resumed = ids + answer
     contenders: dict[str, timing.Step] = {

@@ -3,6 +3,7 @@
 import pytest
 
 from support.judge import judge
+from vllm_hangul_bias import Matcher, Rules, parse_policy
 from vllm_hangul_bias.automaton.regions import Grammar
 
 
@@ -32,7 +33,8 @@ def total(text, prompt="", policy="ko, drift=-5", **options):
         ('<tool_call>\n{"name": "f"}', "", 0),
         ("<think>Let me see</think>답", "", 0),
         ("<think>음</think>Well", "", -5),
-        ("<html><body>", "", 0),
+        ('<div class="a">', "", 0),
+        ('[1, "Seoul"]', "", 0),
     ],
 )
 def test_the_weight_applies_once(text, prompt, weight):
@@ -45,3 +47,11 @@ def test_a_grammar_is_exempt():
 
 def test_it_adds_to_the_weight_of_latin():
     assert total("The", policy="ko, drift=-5, latin=-2") == -7
+
+
+def test_a_marker_in_plain_text_is_not_the_first_letter():
+    rules = Rules.for_tokenizer("ibm-granite/granite-3.3-2b-instruct")
+    for before in ("", "<response>", "<think>음</think><response>"):
+        matcher = Matcher(rules, parse_policy("ko, drift=-5"))
+        matcher.accept(rules.text.spell(before.encode()))
+        assert matcher.bias_of(*rules.text.spell(b"The")) == -5

@@ -13,7 +13,12 @@ from vllm_hangul_bias.automaton.regions import Grammar
 
 # Stated apart from the product: other scripts, and what a lone surrogate is.
 FOREIGN = regex.compile(r"[^\p{Hangul}\p{Latin}\p{Greek}\p{Common}\p{Inherited}]")
-OPENINGS = ['{"a": "', '```json\n{"a": "', '<tool_call>\n{"name": "f", "arguments": {"a": "']
+OPENINGS = [
+    '{"a": "',
+    '[-1.5, true, "',
+    '```json\n{"a": "',
+    '<tool_call>\n{"name": "f", "arguments": {"a": "',
+]
 ALLOWED = ["삼겹살 똠얌꿍", "ㅋㅋ 😀👍🏽", "『책』 2㎢ ① café α", "꿻힣가\n\t\x1b", 'C:\\u4f1a "\\']
 
 

@@ -220,3 +220,11 @@ def test_an_encoder_hides_the_prompt_so_it_must_be_given():
             HangulBiasLogitsProcessor(tokenizer, policy)(start, scores)
         given = HangulBiasLogitsProcessor(tokenizer, policy, prompt="Привет, как дела?")
         assert given(start, scores)[0, token] == 0
+
+
+def test_padding_is_no_image():
+    tokenizer = AutoTokenizer.from_pretrained(MODEL, padding_side="left")
+    tokenizer.add_special_tokens({"pad_token": "<|vision_pad|>"})
+    ids = tokenizer(["요금 알려줘", "요금과 가입 방법을 알려줘"], padding=True, return_tensors="pt")
+    scores = HangulBiasLogitsProcessor(tokenizer, "auto")(ids.input_ids, torch.zeros(2, 49153))
+    assert scores[:, tokenizer.encode("的")[0]].tolist() == [-1e4, -1e4]

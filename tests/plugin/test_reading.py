@@ -94,3 +94,22 @@ def test_the_servers_own_chat_template_shows_the_turns(tokenizer):
     gate.use_chat_template(template)
     assert tokenizer.decode(ids[gate.read(None, ids, has_media=False).answer_start :]) == "```py\n"
     assert str(gate.read({"hangul_bias": "auto"}, ids, has_media=True).reading.policy) == "utf8"
+
+
+@pytest.mark.parametrize(("is_the_parsers", "bias"), [(True, -1e4), (False, 0)])
+def test_a_tool_parsers_grammar_leaves_prose_under_the_policy(
+    frontend, tokenizer, is_the_parsers, bias
+):
+    from vllm.entrypoints.openai.chat_completion.protocol import ChatCompletionRequest
+
+    request = ChatCompletionRequest(
+        model=MODEL,
+        messages=QUESTION,
+        temperature=0,
+        structured_outputs={"grammar": "start: /.*/"},
+        hangul_bias="ko-strict",
+    )
+    request._grammar_from_parser = is_the_parsers
+    engine = Engine(config())
+    slot = engine.add(request.to_sampling_params(8, {}), tokenizer.encode("질문"))
+    assert engine.biases(slot, tokenizer.encode("Hello")) == [bias]

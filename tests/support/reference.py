@@ -155,7 +155,11 @@ class Reference:
         self.weights = policy.weights
         self.thinking = self.weights if thinking == "same" else PRESETS[thinking]
         data = b"".join(token if isinstance(token, bytes) else b"\xff" for token in prompt)
-        source = set(filter(is_assigned, data.decode(errors="ignore") + reading.source))
+        source = set(reading.source) | {
+            char
+            for char in filter(is_assigned, data.decode(errors="ignore"))
+            if min(self.weight(char, "answer"), self.weight(char, "thinking")) < 0
+        }
         self.anywhere = {
             *policy.allow,
             *reading.names,

@@ -61,11 +61,13 @@ class Cursor:
                 char = json.loads(f'"{held}"')
                 char = PLAIN if char.isascii() else char
             may_start = held != "\\\\"
-        is_letter = char == "<" or characters.category_of(char) in characters.SCRIPTS
+        after = self.place.after(char)
+        leaves_tag = self.place.in_tag and not after.in_tag and char != ">"
+        is_letter = characters.category_of(char) in characters.SCRIPTS
         return Cursor(
-            self.place.after(char),
+            after,
             "\\" * (char == "\\" and may_start and self.place.reads_escapes),
-            self.has_letter or (is_letter and self.mode(char) == "answer"),
+            self.has_letter or leaves_tag or (is_letter and self.mode(char) == "answer"),
         ), char
 
     @lru_cache(1 << 16)  # noqa: B019
@@ -80,5 +82,6 @@ class Cursor:
                 cursor, _ = cursor.read(item)
             else:
                 place = cursor.place.after_marker(item) if item else cursor.place
-                cursor = replace(cursor, place=place, escape="")
+                leaves_tag = cursor.place.in_tag and not place.in_tag
+                cursor = Cursor(place, "", cursor.has_letter or leaves_tag)
         return cursor

@@ -16,9 +16,10 @@ AT_LINE_START = r"[\r\n][ \t>]*\Z"
 # In a text's shape, `가` is any Hangul and `漢` any other letter outside ASCII, and `·` the rest.
 GLOSS = r"""가[*_"'·]* ?\((?:(?!漢{8})[^)\r\n])*(?:漢{8}|[)\r\n]|(?P<open>\Z))"""
 
-BRACKETS = r"\[[\[ \t\r\n]*"
+WORD = rf"[A-Za-z0-9-]{NAME}*"
+BRACKETS = rf"\[(?:[\[ \t\r\n]|{WORD},)*"
 BRACE = rf"(?:{BRACKETS})?\{{[ \t\r\n]*"
-CALLED = rf"{BRACKETS}[A-Za-z]{NAME}*"
+CALLED = rf"{BRACKETS}{WORD}"
 MAY_BE_CALL = rf"{BRACKETS}|{CALLED}(?:\([ \t\r\n]*{NAME}*)?"
 IS_CALL = rf"""{BRACE}'|{CALLED}\([ \t\r\n]*(?:{NAME}+=|[)"'])"""
 IS_JSON = rf'(?:{BRACKETS}|{BRACE})"'
@@ -164,6 +165,11 @@ class Place:
         """Return the mode in which the next character is weighed."""
         mode, _ = getattr(self, f"in_{self.region}")(char)
         return "code" if self.is_in_marker(char, mode) else mode
+
+    @property
+    def in_tag(self):
+        starts = tuple(marker[:n] for marker in SPELLED["prose"] for n in range(1, len(marker)))
+        return self.zone == "prose" and self.tail.endswith(starts)
 
     def is_in_marker(self, char, mode):
         if not is_letter(char) or mode.startswith("json"):

@@ -116,7 +116,20 @@ class Toy:
     def opening(self, rng):
         """Something that only counts at the start of an answer, or nothing."""
         text = rng.choice(
-            [b"", b"", b"", b"[x7(", b"[print ", b" [{", b'{"', b"```json\n", None, None]
+            [
+                b"",
+                b"",
+                b"",
+                b"[x7(",
+                b"[print ",
+                b" [{",
+                b'[7, x,"',
+                b"<",
+                b'{"',
+                b"```json\n",
+                None,
+                None,
+            ]
         )
         return [self.ids["<think>"]] if text is None else self.cut(rng, text)
 

@@ -13,6 +13,7 @@ from vllm_hangul_bias.automaton.segments import Segments
 from vllm_hangul_bias.automaton.walk import without_drift
 from vllm_hangul_bias.automaton.weights import token_bias
 from vllm_hangul_bias.categories.masks import Masks
+from vllm_hangul_bias.categories.points import code_points, distinct
 from vllm_hangul_bias_kernels import tables as t
 
 # A token's first word, if it is in ASCII letters, and the byte after it, if any.
@@ -106,10 +107,10 @@ class Exempter:
         alphabet = self._masks.alphabet
         is_penalised = policy.penalty[_MODES_IN[modes]].min(axis=0) < 0
         is_penalised[t.UNASSIGNED] = False  # they share their units, so none can be told apart
-        points = np.frombuffer(characters.encode("utf-32-le", "surrogatepass"), dtype="<u4")
+        points = code_points(characters)
         points = points[is_penalised.take(alphabet.point_kind.take(points))].astype(np.int32)
         starts = alphabet.run_starts.take(points // t.BRANCHES, axis=0)
-        return _distinct(np.concatenate([alphabet.units_of(points), starts[starts >= 0]]))
+        return distinct(np.concatenate([alphabet.units_of(points), starts[starts >= 0]]))
 
     def _free_tokens(
         self,
@@ -125,7 +126,7 @@ class Exempter:
         modes = np.bitwise_and.reduceat(unit_modes.take(self._masks.pieces.units[pieces]), starts)
         segment_modes = np.zeros(len(segments.node), dtype=np.uint8)
         segment_modes[touched] = modes
-        tokens = _distinct(np.concatenate([segments.token[touched[modes > 0]], name_tokens]))
+        tokens = distinct(np.concatenate([segments.token[touched[modes > 0]], name_tokens]))
         if len(tokens) <= _FEW_TOKENS:
             return tokens, np.arange(len(tokens)), tokens, segment_modes
 
@@ -194,9 +195,3 @@ class Exempter:
             if match := _FIRST_WORD.match(tokens[token]):
                 found[bool(match[2])].setdefault(match[1], []).append(token)
         return found
-
-
-def _distinct(values: np.ndarray) -> np.ndarray:
-    """`np.unique` hashes, which takes several times as long as this."""
-    values.sort()
-    return np.concatenate([values[:1], values[1:][values[1:] != values[:-1]]])

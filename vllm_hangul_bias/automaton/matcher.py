@@ -1,7 +1,7 @@
 """The matcher: one answer under one policy. Every interface on the host goes through it."""
 
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,9 +12,6 @@ from vllm_hangul_bias.automaton.walk import Trace
 from vllm_hangul_bias.policy.policy import Policy, Reading
 from vllm_hangul_bias_kernels import tables as t
 from vllm_hangul_bias_kernels.slots import Patch
-
-if TYPE_CHECKING:
-    from vllm_hangul_bias.automaton.prompts import ReadIds
 
 # Enough for a thinking marker, a channel's name and white space, spelled byte by byte.
 PROMPT_TAIL = 32
@@ -35,7 +32,7 @@ class Matcher:
 
     A bias of -10,000 or less is a refusal. `prompt` is token ids, or text. Ids that end in an
     unfinished turn of the assistant count as the start of the answer. A `Reading` in place of the
-    policy says that the prompt has been read already.
+    policy says that the prompt has been read already, and `answer_start` where it ends.
 
     >>> from vllm_hangul_bias import Rules, parse_policy
     >>> rules = Rules.for_tokenizer("HuggingFaceTB/SmolLM2-135M-Instruct")
@@ -54,40 +51,33 @@ class Matcher:
         policy: Policy | Reading,
         prompt: Sequence[int] | str = (),
         grammar: Grammar = Grammar.NONE,
+        answer_start: int | None = None,
     ) -> None:
-        prefill: Sequence[int] = ()
         if isinstance(policy, Reading):
             reading = policy
         elif isinstance(prompt, str):
             reading = rules.prompts.read_text(policy, prompt)
         else:
-            reading, start = rules.prompts.read(policy, prompt)
-            prompt, prefill = prompt[:start], prompt[start:]
+            reading, answer_start = rules.prompts.read(policy, prompt)
         self.rules, self.reading, self.policy = rules, reading, reading.policy
         self._patches = rules.patches(reading)
         self.tables, self.exemptions = self._patches.tables, self._patches.exemptions
         # These two take a state and change nothing, so that drafts and beams need no rolling back.
         self.advance, self.patch = rules.walker.advance, self._patches.__getitem__
-        self.state = self._first_state(prompt, grammar)
-        self.accept(prefill)
-
-    @classmethod
-    def for_read_ids(
-        cls, rules: Rules, read: "ReadIds", ids: Sequence[int], grammar: Grammar = Grammar.NONE
-    ) -> "Matcher":
-        """Return the matcher after `ids`: a prompt that has been read, and any answer so far."""
-        start = read.answer_start
-        matcher = cls(rules, read.reading, ids[max(start - PROMPT_TAIL, 0) : start], grammar)
-        matcher.accept(ids[start:])
-        return matcher
-
-    def _first_state(self, prompt: Sequence[int] | str, grammar: Grammar) -> int:
-        """Only the end of a prompt matters here: it may open a thought."""
-        rules, state = self.rules, t.join_state(grammar, 0)
+        state = t.join_state(grammar, 0)
+        # Only the end of a prompt matters to the regions: it may open a thought.
         if isinstance(prompt, str):
-            state = rules.text.read(state, prompt[-_TEXT_TAIL:]).state
+            self.state = self._begin(rules.text.read(state, prompt[-_TEXT_TAIL:]).state)
         else:
-            state = self.advance(state, prompt[-PROMPT_TAIL:])
+            start = len(prompt) if answer_start is None else answer_start
+            self.state = self._begin(
+                self.advance(state, prompt[max(start - PROMPT_TAIL, 0) : start])
+            )
+            self.accept(prompt[start:])
+
+    def _begin(self, state: int) -> int:
+        """Return the state in which the answer starts, from that at the prompt's end."""
+        rules = self.rules
         region, pending = t.split_state(state)
         moves = rules.tables.moves
         region = moves.next_region.item(region, moves.kind_column.item(t.BEGIN))

@@ -32,8 +32,6 @@ class Automaton:
 def build_automaton(regions: Regions, alphabet: Alphabet) -> Automaton:
     is_letter = np.zeros(alphabet.kinds, dtype=bool)
     is_letter[: alphabet.character_kinds] = alphabet.categories["other_scripts"]
-    # An answer that opens with a tag, as `<tool_call>` or `<html>`, has not drifted into English.
-    is_letter[ord("<")] = True
     seen_as = np.arange(alphabet.kinds)
     seen_as[t.OTHER :] = np.where(is_letter[t.OTHER :], t.OTHER_LETTER, t.OTHER)
     kind_column, samples = _columns(regions, seen_as, is_letter)
@@ -42,7 +40,10 @@ def build_automaton(regions: Regions, alphabet: Alphabet) -> Automaton:
 
     opening = len(next_region)
     is_prose = mode == t.ANSWER
-    stays_opening = ~(is_prose & is_letter[samples])
+    # An answer that opens with a tag, as `<html>`, has not drifted. A marker such as `<response>`
+    # is no part of the answer, so the first letter is still to come.
+    leaves_tag = regions.in_tag[:, None] & ~regions.in_tag[next_region] & (samples != ord(">"))
+    stays_opening = ~(is_prose & is_letter[samples] | leaves_tag)
     next_region = np.concatenate([next_region, next_region + opening * stays_opening], dtype="i4")
     mode = np.concatenate([mode, np.where(is_prose, t.OPENING, mode)]).astype(np.int8)
     reads_escapes = np.tile(regions.reads_escapes, 2)
@@ -111,6 +112,7 @@ def _columns(
         is_letter,
         np.isin(kinds, _ESCAPE_LETTERS),
         kinds == ord("\\"),
+        kinds == ord(">"),
     )
     _, samples, kind_column = np.unique(
         np.array(traits), axis=1, return_index=True, return_inverse=True

@@ -69,6 +69,7 @@ class Regions:
     next_region: np.ndarray  # [regions, COLUMNS] int16
     mode: np.ndarray  # [regions, COLUMNS] int8: the mode of the character in that column
     reads_escapes: np.ndarray  # [regions] bool: `\u6703` stands for `會` here
+    in_tag: np.ndarray  # [regions] bool: prose has begun what may be a marker, with `<`
 
 
 class _ZoneMarkers:
@@ -154,7 +155,8 @@ def build_regions(patterns: tuple[tuple[Pattern, Role], ...]) -> Regions:
         next_region.append(after)
         mode.append(modes)
     reads_escapes = np.array([turn.reads_escapes(place) for place, _ in regions])
-    return Regions(np.array(next_region), np.array(mode), reads_escapes)
+    in_tag = [ord("<") in seen and turn.zone_of(at) is turn.Zone.PROSE for at, seen in regions]
+    return Regions(np.array(next_region), np.array(mode), reads_escapes, np.array(in_tag))
 
 
 def _advance(

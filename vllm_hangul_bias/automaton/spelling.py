@@ -8,7 +8,7 @@ from vllm_hangul_bias_kernels import tables as t
 
 # A token's lead says how it begins. HEX + n is n hex digits and then something else; a token with
 # four of them, or with nothing else, is at HEX + 4. The order makes each expectation's a range.
-PLAIN = HEX = 0
+HEX = 0
 LETTER_U, U_AND_DIGIT, BACKSLASH, CONTINUATION_BYTE, LEADS = range(HEX + 5, HEX + 10)
 # Inside an escape, a token that leaves it unfinished and goes on is ordinary text.
 CONTINUING_LEADS = {

@@ -9,6 +9,7 @@ import numpy as np
 from vllm_hangul_bias.automaton.markers import Markers
 from vllm_hangul_bias.automaton.walk import Walker
 from vllm_hangul_bias.categories.masks import Masks
+from vllm_hangul_bias.categories.points import code_points
 from vllm_hangul_bias_kernels import tables as t
 
 _LONGEST_TOKEN = 32  # that `spell` looks for
@@ -35,7 +36,7 @@ class TextReader:
 
     def read(self, state: int, text: str) -> ReadText:
         """Move a state over text, in which a marker's name counts as its token."""
-        points = np.frombuffer(text.encode("utf-32-le", "surrogatepass"), dtype="<u4")
+        points = code_points(text)
         units = self._masks.alphabet.units_of(points)
         symbols = self._stand_ins.take(self._masks.alphabet.point_kind.take(points))
         in_marker, is_read = np.zeros(len(text), dtype=bool), np.ones(len(text), dtype=bool)

@@ -10,6 +10,7 @@ import regex
 from fontTools.unicodedata import Blocks, ScriptExtensions, Scripts
 
 from vllm_hangul_bias.categories.names import COMMON, NO_CATEGORY, PARTS, UNASSIGNED, UNIONS
+from vllm_hangul_bias.categories.points import code_points, text_of
 
 CODE_POINTS = 0x110000
 _NOT_SCRIPTS = {"Zyyy", "Zinh", "Zzzz", "Hrkt"}
@@ -36,16 +37,6 @@ _CJK_PUNCTUATION = "、。，｡､"
 _NATIONAL_CODECS = {"hanja": ("euc_kr",), "kanji": ("cp932", "shift_jis_2004")}
 
 Value = TypeVar("Value")
-
-
-def code_points(text: str) -> np.ndarray:
-    """Return [characters] uint32. A lone surrogate passes, and is unassigned."""
-    return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), dtype="<u4")
-
-
-def text_of(points: np.ndarray) -> str:
-    """The inverse of `code_points`."""
-    return points.astype("<u4").tobytes().decode("utf-32-le", "surrogatepass")
 
 
 @cache

@@ -2,6 +2,7 @@
 
 import weakref
 from functools import cache, partial
+from itertools import dropwhile
 from typing import Any
 
 import torch
@@ -89,14 +90,17 @@ class HangulBiasLogitsProcessor(LogitsProcessor):
                 f"The policy '{self.policy}' reads the prompt, and generate shows a processor none "
                 "for an encoder-decoder model or for embeddings. Pass its text as prompt=."
             )
-        return Matcher.for_read_ids(rules, self._shared.prompts.read(self.policy, ids), ids)
+        # Some tokenizers pad with a token that would otherwise stand for an image.
+        ids = list(dropwhile(lambda token: token == self._shared.padding, ids))
+        reading, start = self._shared.prompts.read(self.policy, ids)
+        return Matcher(rules, reading, ids, answer_start=start)
 
 
 class _Shared:
     """What all processors for one tokenizer share."""
 
     def __init__(self, masks: Masks, tokenizer: Any = None) -> None:
-        self.masks = masks
+        self.masks, self.padding = masks, getattr(tokenizer, "pad_token_id", None)
         # It keeps only the template's marks, so the tokenizer can still be collected.
         self.prompts = PromptReader(masks.vocabulary, tokenizer)
         self.markers = cache(partial(vocabulary_markers, masks.vocabulary, None))
@@ -113,8 +117,11 @@ _SHARED: weakref.WeakKeyDictionary[Any, tuple[object, _Shared]] = weakref.WeakKe
 
 
 def _shared_for(tokenizer: Any) -> _Shared:
-    # `add_tokens` and a new chat template change a tokenizer in place.
-    version = len(tokenizer), getattr(tokenizer, "chat_template", None)
+    # A tokenizer is changed in place, as by `add_tokens`.
+    version = (
+        len(tokenizer),
+        *(getattr(tokenizer, n, None) for n in ("chat_template", "pad_token_id")),
+    )
     if tokenizer not in _SHARED or _SHARED[tokenizer][0] != version:
         _SHARED[tokenizer] = (version, _Shared(build_masks(vocabulary_of(tokenizer)), tokenizer))
     return _SHARED[tokenizer][1]

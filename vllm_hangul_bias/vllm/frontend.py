@@ -10,7 +10,7 @@ from vllm.logger import init_logger
 
 from vllm_hangul_bias.automaton.format_warnings import unknown_forms
 from vllm_hangul_bias.vllm.gate import Gate, refusing
-from vllm_hangul_bias.vllm.names import LOGGER, NAME
+from vllm_hangul_bias.vllm.names import LOGGER, NAME, PARSERS_GRAMMAR
 from vllm_hangul_bias.vllm.requests import own_fields, requested_policy, with_top_level
 from vllm_hangul_bias.vllm.wrapping import Hook
 
@@ -104,7 +104,10 @@ def _deliver(params: Any, body: dict[str, Any] | None) -> Any:
 
 
 def _to_sampling_params(original: Any, request: Any, *args: Any, **options: Any) -> Any:
-    return _deliver(original(request, *args, **options), request.model_extra)
+    params = _deliver(original(request, *args, **options), request.model_extra)
+    if getattr(request, "_grammar_from_parser", False):
+        params.extra_args = {**(params.extra_args or {}), PARSERS_GRAMMAR: True}
+    return params
 
 
 def _to_beam_params(original: Any, request: Any, *args: Any, **options: Any) -> Any:

@@ -5,6 +5,8 @@ import re
 NAME = "hangul_bias"
 CLASS_PATH = "vllm_hangul_bias.vllm:HangulBiasProcessor"
 FLAG = f"--logits-processors {NAME}"
+# A key of `extra_args`: the request's grammar is a tool parser's, and leaves the prose free.
+PARSERS_GRAMMAR = f"grammar_is_the_parsers_for_{NAME}"
 # vLLM shows only the loggers under its own.
 LOGGER = f"vllm.{NAME}"
 INSTALL = "pip install 'vllm>=0.34,<0.37'"

@@ -17,7 +17,7 @@ from vllm_hangul_bias.automaton.regions import Grammar
 from vllm_hangul_bias.automaton.self_check import KernelMismatch, check_kernel
 from vllm_hangul_bias.policy.policy import Policy, check_id_lists
 from vllm_hangul_bias.vllm.admitted import AdmittedTokens
-from vllm_hangul_bias.vllm.names import LOGGER, NAME
+from vllm_hangul_bias.vllm.names import LOGGER, NAME, PARSERS_GRAMMAR
 from vllm_hangul_bias.vllm.requests import requested_policy, running_policy, take_reading
 from vllm_hangul_bias.vllm.settings import read_settings
 from vllm_hangul_bias_kernels.dispatch import create_slots
@@ -85,8 +85,10 @@ class HangulBiasProcessor(LogitsProcessor):
             self._slots.admit(req_idx, None, 0)
             return False
         constraint = sampling_params.structured_outputs
-        # A structural tag leaves the prose free; the tool-call markers find the rest.
+        # A structural tag leaves the prose free, as does the grammar that Mistral's parser gives
+        # every chat with tools. The markers find the calls.
         has_grammar = constraint is not None and constraint.structural_tag is None
+        has_grammar &= PARSERS_GRAMMAR not in (sampling_params.extra_args or ())
         grammar = self._grammar if has_grammar else Grammar.NONE
         if tokens is None:
             self._awaiting_tokens[req_idx] = policy, read, grammar
@@ -120,6 +122,8 @@ class HangulBiasProcessor(LogitsProcessor):
     def _admit(
         self, slot: int, ids: Sequence[int], policy: Policy, read: ReadIds | None, grammar: Grammar
     ) -> None:
-        read = read or self._rules.prompts.read(policy, ids[: self._prompt_len_np.item(slot)])
+        reading, start = read or self._rules.prompts.read(
+            policy, ids[: self._prompt_len_np.item(slot)]
+        )
         # A preempted request comes back with its answer so far. No step has to catch up with it.
-        self._slots.admit(slot, Matcher.for_read_ids(self._rules, read, ids, grammar), len(ids))
+        self._slots.admit(slot, Matcher(self._rules, reading, ids, grammar, start), len(ids))

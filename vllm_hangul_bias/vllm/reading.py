@@ -12,8 +12,9 @@ from vllm_hangul_bias.automaton.prompts import ReadIds
 from vllm_hangul_bias.vllm.requests import with_reading
 from vllm_hangul_bias.vllm.wrapping import Hook
 
-# vLLM prepares a rendered prompt on its event loop. One this short is read in about a millisecond.
-LONGEST_ON_THE_LOOP = 4096
+# vLLM prepares a rendered prompt on its event loop. One this short takes a few milliseconds to
+# read at worst, which is when it is all short turns.
+LONGEST_ON_THE_LOOP = 512
 
 # The ids that this task's request holds, and what a thread has read in them.
 _read_ahead: ContextVar[tuple[list[int], ReadIds] | None] = ContextVar("read_ahead", default=None)

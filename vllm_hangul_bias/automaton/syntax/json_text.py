@@ -3,6 +3,7 @@
 from vllm_hangul_bias.automaton.syntax.gloss import NO_GLOSS, gloss_after, is_open
 from vllm_hangul_bias.automaton.syntax.place import (
     BACKSLASH,
+    DIGITS,
     LETTERS,
     NAME,
     QUOTE,
@@ -19,6 +20,7 @@ from vllm_hangul_bias_kernels import tables as t
 _OPENING = {ord("["): Place(At.BRACKET), ord("{"): Place(At.BRACE)}
 _STRING, _BETWEEN_STRINGS = Place(At.JSON_STRING, is_json=True), Place(At.JSON, is_json=True)
 _UNMARKED_CALL = Place(At.UNMARKED_CALL)
+_STARTS_WORD = LETTERS | DIGITS | {ord("-")}
 # What may follow a closing bracket in JSON, in JSON Lines or in JSON with comments.
 _GOES_ON = WHITE_SPACE | frozenset(b',;/"{}[]')
 
@@ -44,7 +46,7 @@ def step_bracket(place: Place, kind: int) -> Step:
         after = after_prose(PROSE, kind)
     else:
         after = _OPENING.get(kind) or (
-            Place(At.CALL_NAME) if kind in LETTERS else after_prose(PROSE, kind)
+            Place(At.CALL_NAME) if kind in _STARTS_WORD else after_prose(PROSE, kind)
         )
     return (code_if_sign(kind) if is_brace else code_if_letter(kind)), after
 
@@ -54,6 +56,8 @@ def step_call_name(place: Place, kind: int) -> Step:
     if place.at is At.CALL_NAME:
         if kind == ord("("):
             after = Place(At.ARGUMENT_NAME)
+        elif kind == ord(","):
+            after = Place(At.BRACKET)  # as in `[1, "` and `[true, "`
         else:
             after = place if kind in NAME else after_prose(PROSE, kind)
     elif kind in NAME:

@@ -98,7 +98,8 @@ def code_if_letter(kind: int) -> int:
 def code_if_sign(kind: int) -> int:
     """Return the mode where a sign may open syntax.
 
-    Apart from plain prose in this way, such a place does not make `_name` or `(self` a crosser.
+    Weighing the sign as code gives such a place a group of its own. If it shared the group of
+    plain prose, tokens such as `_name` and `(self` would have to be walked in all prose.
     """
     return t.CODE if kind in _OPENING_SIGNS else t.ANSWER
 

@@ -12,7 +12,9 @@ from vllm_hangul_bias_kernels import tables as t
 
 # With one region, no backtick or brace within a token opens code.
 _ONLY_PROSE = Regions(
-    np.zeros((1, t.COLUMNS), dtype=int), np.full((1, t.COLUMNS), t.ANSWER), np.zeros(1, dtype=bool)
+    np.zeros((1, t.COLUMNS), dtype=int),
+    np.full((1, t.COLUMNS), t.ANSWER),
+    *np.zeros((2, 1), dtype=bool),
 )
 
 
