@@ -67,7 +67,9 @@ def test_a_mask_file_gives_the_same_biases(mask_file):
 def test_a_mask_file_serves_a_fine_tune_with_more_control_tokens(mask_file):
     base = WORDS.vocabulary
     tuned = Vocabulary([*base.tokens, b"<|new|>"], base.control_ids | {len(base)})
-    assert np.array_equal(biases(load_masks(mask_file, tuned), "ko"), biases(WORDS.masks, "ko"))
+    expected = biases(WORDS.masks, "ko")
+    expected[len(base)] = 0  # no longer past the tokenizer's end
+    assert np.array_equal(biases(load_masks(mask_file, tuned), "ko"), expected)
 
 
 def test_an_id_list_never_lifts_a_ban(mask_file):

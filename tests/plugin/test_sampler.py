@@ -111,7 +111,7 @@ def test_a_policy_that_skipped_validation_gets_the_default(encode, caplog):
 
 def test_a_tool_call_may_quote_the_prompt(marked):
     encode = AutoTokenizer.from_pretrained(marked).encode
-    engine = Engine(config({"default": "ko"}, tokenizer=marked))
+    engine = Engine(config({"default": "ko, quote=code"}, tokenizer=marked))
     call = encode('<tool_call>{"file": "見積書_7차.xlsx"}</tool_call>')
     slot = engine.add(params(), encode("見積書_7차.xlsx 열어 줘"))
     assert set(engine.biases(slot, call)) == {0}

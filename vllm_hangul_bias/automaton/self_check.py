@@ -22,7 +22,12 @@ _CASES: tuple[tuple[Reading, str, tuple[bytes, ...]], ...] = (
         ("가".encode(), b"(", b"\xe5"),
     ),
     # Code, inside a quoted character, and prose again.
-    (Reading(Policy("ko-strict", allow="契"), source="見積書"), "답: `f", (b"\xe8", b"`")),
+    # The weight gives the freed tokens a bias other than zero, which a wrong read would also give.
+    (
+        Reading(Policy("ko-strict", (("uncategorized", -0.5),), allow="契"), source="見積書的"),
+        "답: `f",
+        (b"\xe8", b"`"),
+    ),
     # JSON, and inside an escape.
     (Reading(Policy("ko"), names="佐藤"), '{"a": "\\', (b"u", b"4")),
 )

@@ -81,6 +81,8 @@ def run(args: argparse.Namespace) -> int:
         unbanned = ["Can still leak: anything, since this list bans nothing."]
         report += _describe(find_leaks(rules, policy, bias)) if has_bans else unbanned
         report.append("A static list also weighs code, tool calls and thinking as prose.")
+    if policy.drift:
+        report.append("It leaves out drift, which acts only on an answer's first letter.")
 
     if args.output:
         write_atomically(args.output, written.text)

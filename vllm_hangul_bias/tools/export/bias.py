@@ -6,16 +6,14 @@ import numpy as np
 
 from vllm_hangul_bias.automaton.compiler import Rules
 from vllm_hangul_bias.automaton.matcher import Matcher
-from vllm_hangul_bias.automaton.regions import Regions
+from vllm_hangul_bias.automaton.regions import Grammar, Regions
 from vllm_hangul_bias.policy.policy import Policy, Reading
 from vllm_hangul_bias_kernels import tables as t
 
-# With one region, no backtick or brace within a token opens code.
-_ONLY_PROSE = Regions(
-    np.zeros((1, t.COLUMNS), dtype=int),
-    np.full((1, t.COLUMNS), t.ANSWER),
-    *np.zeros((2, 1), dtype=bool),
-)
+# Every region is prose, so that no backtick or brace within a token opens code.
+_SHAPE = (len(Grammar), t.COLUMNS)
+_NOWHERE = np.zeros(len(Grammar), dtype=bool)
+_ONLY_PROSE = Regions(np.zeros(_SHAPE, dtype=int), np.full(_SHAPE, t.ANSWER), _NOWHERE, _NOWHERE)
 
 
 def static_bias(rules: Rules, policy: Policy) -> np.ndarray:
