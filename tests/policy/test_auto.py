@@ -137,6 +137,33 @@ def test_entries_and_options_are_kept(spec, text, expected):
     assert resolved(text, spec=spec) == parse_policy(expected)
 
 
+@pytest.mark.parametrize(
+    ("system", "user", "expected"),
+    [
+        ("중국어를 쓰지 마세요.", "안녕", "ko, drift=W"),
+        ("중국어나 일본어를 쓰지 마세요.", "안녕", "ko, drift=W"),
+        ("영어, 중국어 및 러시아어는 절대 사용하지 마세요.", "안녕", "ko, drift=W"),
+        ("한자, 일본어 등 외국어를 섞지 말 것", "안녕", "ko, drift=W"),
+        ("중국어/일본어 사용 금지", "안녕", "ko, drift=W"),
+        ("Never use Chinese, Japanese, or Russian characters.", "안녕", "ko, drift=W"),
+        ("Do not answer in Chinese or Thai.", "안녕", "ko, drift=W"),
+        ("일본어로 답하고, 중국어나 태국어는 쓰지 마세요.", "안녕", "ja, ko, drift=W"),
+        # These want the language that they name, or may.
+        ("답변 언어는 일본어, 비속어 금지", "안녕", "ja, ko, drift=W"),
+        ("일본어를 번역하지 마세요.", "안녕", "ja, ko"),
+        ("한국어와 일본어를 섞지 마세요.", "안녕", "ja, ko"),
+        ("Never use Japanese honorifics.", "안녕", "ja, ko"),
+        ("No slang, Japanese only.", "안녕", "ja, ko, drift=W"),
+        # Only a preset is a guarantee against the user.
+        ("중국어를 쓰지 마세요.", "중국어로 인사해줘", "ko, zh, drift=W"),
+        ("Do not answer in Korean.", "안녕", "ko"),
+    ],
+)
+def test_a_system_prompt_does_not_open_what_it_forbids(system, user, expected):
+    reading = read_prompt(parse_policy("auto"), (Turn("system", system), Turn("user", user)))
+    assert reading.policy == parse_policy(expected.replace("=W", f"={TUNED_DRIFT}"))
+
+
 @pytest.mark.parametrize("offset", range(8_186, 8_194))
 def test_a_name_is_found_anywhere_in_a_long_text(offset):
     assert resolved("가" * offset + " 일본어로 " + "나" * 9_000).presets == ("ja", "ko")

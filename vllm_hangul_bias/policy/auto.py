@@ -27,9 +27,12 @@ class _Request:
         is_source = turn.role == "tool"
         mentions = set() if is_source else find_mentions(composed)
         self.written_in = set() if is_source else text.written_in()
-        # An operator who writes `중국어를 쓰지 마세요` must not open Chinese by naming it.
-        refused = Use.REFUSES if turn.role == "system" else None
-        self.named = {language for language, use in mentions if use is not refused}
+        self.forbidden = {language for language, use in mentions if use is Use.FORBIDS}
+        # An operator who writes `중국어를 쓰지 마세요` must not open Chinese by naming it. But
+        # `한국어와 일본어를 섞지 마세요` names its own language too, and wants both.
+        if turn.role == "system" and self.forbidden.isdisjoint(self.written_in - GUESTS):
+            mentions = {mention for mention in mentions if mention.use is not Use.FORBIDS}
+        self.named = {language for language, _ in mentions}
         self.asked = {language for language, use in mentions if use is Use.ASKS}
         if self.asked and (LATIN, Use.LISTS) in mentions:
             self.asked.add(LATIN)
@@ -121,6 +124,9 @@ def _wants_drift(systems: list[_Request], users: list[tuple[_Request, set[str]]]
     is_instructed = any(t.asked and not t.text.says(wording.HAS_EXCEPTION) for t in systems)
     is_in_doubt = any(turn.casts_doubt for turn in systems)
     users = [user for user in users if user[0].text.has_instruction()]
+    # Where the user's own language is forbidden, the answer may well be in English.
+    forbidden = set().union(*(turn.forbidden for turn in systems if not turn.asked)) - GUESTS
+    is_in_doubt |= any(turn.written_in & forbidden for turn, _ in users[-1:])
     for turn, passages in users:
         if turn.asked:
             is_in_doubt = LATIN in turn.asked
@@ -136,4 +142,4 @@ def _wants_drift(systems: list[_Request], users: list[tuple[_Request, set[str]]]
 
 
 def _doubtful_uses(language: str) -> tuple[Use, ...]:
-    return (Use.UNCLEAR, Use.LISTS) if language == LATIN else (Use.REFUSES,)
+    return (Use.UNCLEAR, Use.LISTS) if language == LATIN else (Use.REFUSES, Use.FORBIDS)

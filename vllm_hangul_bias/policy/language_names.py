@@ -53,7 +53,8 @@ class Use(Enum):
     """What a text does with a language that it names."""
 
     ASKS = auto()  # 일본어로 번역해줘
-    REFUSES = auto()  # 한국어로 답하지 마
+    FORBIDS = auto()  # 중국어나 일본어를 쓰지 마세요
+    REFUSES = auto()  # 한국어 말고
     DISCUSSES = auto()  # 영어 공부법
     LISTS = auto()  # 영어와 일본어
     UNCLEAR = auto()  # 영어 이메일
@@ -104,18 +105,18 @@ def _find_names(text: str) -> Iterator[tuple[str, str, str]]:
         for start in (two | three | four).nonzero()[0].tolist():
             if start < stop or start >= margin + _SLICE or _INSIDE_WORD.match(piece, start):
                 continue
-            for name in index.by_start.get(piece[start : start + 2], ()):
-                if piece.startswith(name, start) and not _WORD_GOES_ON.match(
-                    piece, start + len(name)
-                ):
-                    stop = start + len(name)
-                    if start >= margin and not wording.OTHER_WORD.match(piece, start):
-                        yield (
-                            name,
-                            piece[max(start - window, 0) : start],
-                            piece[stop : stop + window],
-                        )
-                    break
+            name = _name_at(piece, start)
+            stop = start + len(name)
+            if name and start >= margin and not wording.OTHER_WORD.match(piece, start):
+                yield name, piece[max(start - window, 0) : start], piece[stop : stop + window]
+
+
+def _name_at(text: str, start: int) -> str:
+    """Return the longest name that starts here in folded text, or ""."""
+    for name in _index().by_start.get(text[start : start + 2], ()):
+        if text.startswith(name, start) and not _WORD_GOES_ON.match(text, start + len(name)):
+            return name
+    return ""
 
 
 def _hashes(text: str) -> np.ndarray:
@@ -139,6 +140,8 @@ def _tagged(text: str) -> Iterator[Mention]:
 
 
 def _use(name: str, language: str, before: str, after: str) -> Use:
+    if _is_forbidden(before, after):
+        return Use.FORBIDS
     last_words = before[-wording.NEAR :]
     if wording.REFUSED_AFTER.match(after) or wording.REFUSED_BEFORE.search(last_words):
         return Use.REFUSES
@@ -162,6 +165,17 @@ def _use(name: str, language: str, before: str, after: str) -> Use:
     sentence = wording.SENTENCE_END.split(before)[-1]
     is_about_it = wording.ABOUT_WORDS.search(sentence) or wording.QUESTION_AFTER.match(after)
     return Use.ASKS if wording.NO_NOUN_AFTER.match(after) and not is_about_it else Use.UNCLEAR
+
+
+def _is_forbidden(before: str, after: str) -> bool:
+    """A prohibition reaches across a list, but only one of languages."""
+    while (gap := wording.LIST_SEPARATOR.match(after)) and (name := _name_at(after, gap.end())):
+        after = after[gap.end() + len(name) :]
+    if not (lead := wording.FORBIDDEN_BEFORE.search(before)):
+        return wording.FORBIDDEN_AFTER.match(after) is not None
+    is_whole = wording.NO_NOUN_AFTER.match(after) or wording.LETTERS_AFTER.match(after)
+    listed = filter(None, wording.LIST_SEPARATOR.split(lead[1]))
+    return bool(is_whole) and all(map(is_language_name, listed))
 
 
 @cache

@@ -78,6 +78,22 @@ REFUSED_AFTER = re.compile(
 REFUSED_BEFORE = re.compile(
     r"(?:n[o'’]t|never|\bno|avoid|without|instead of|stop)\s(?:\w+\s)?(?:in\s)?$|不要用?$"
 )
+# A prohibition keeps a script banned, so it takes surer words than a refusal does.
+# `일본어를 번역하지 마세요` and `never use Japanese honorifics` want Japanese.
+FORBIDDEN_AFTER = re.compile(
+    r"(?:\s?(?:등의?|같은)(?:\s(?:외국어|다른 언어))?|\s?(?:문장|단어|표현|글자|문자))?"
+    r"(?:으?로)?[는은를을도]?\s*(?:(?:절대로?|일절|전혀)\s*)?"
+    r"(?:(?:쓰|섞|넣|섞어\s?쓰|(?:사용|포함|출력|작성|혼용|답변?|대답|응답|말)하)지\s*[마말않]"
+    r"|(?:쓰|사용하)면\s?안|(?:(?:사용|출력)[은을]?\s?)?금지)"
+)
+# Its group is the earlier items of a list.
+FORBIDDEN_BEFORE = re.compile(
+    r"(?:(?:n[o'’]t|never)\s(?:ever\s)?(?:use|write|output|include|answer|reply|respond|speak)"
+    r"(?:\s(?:in|any))?\s|\bavoid(?:\susing)?\s|\bno\s|不要使?用)"
+    r"((?:[a-z]++(?:,?\s(?:n?or|and)\s|,\s|/))*+)$"
+)
+LETTERS_AFTER = re.compile(r"\s(?:n?or|characters?|letters|words|text|script)\b")
+LIST_SEPARATOR = re.compile(r"\s?(?:[,/·와과및]|이?[나랑]|하고|또는|혹은|,?\s?\b(?:n?or|and)\b)\s?")
 DESCRIBED_AFTER = re.compile(
     r"으?로\s*(?:된|되어|돼\s?있|적힌|적혀|쓰인|쓰여|써진|써\s?있|작성된|쓴|온|왔|받[은았]"
     r"|질문[을이]?\s?(?:해도|하[더면]|받|들어|와)|물어도|물어봐도|묻|말해도|입력[해하되]|문의[해하])"
