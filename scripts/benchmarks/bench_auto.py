@@ -1,5 +1,6 @@
 """Time `read_prompt` on usual, long and hostile prompts, and the pauses it gives other threads."""
 
+import gc
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -10,6 +11,7 @@ from timing import print_set_up, print_table
 from vllm_hangul_bias.policy.conversation import Conversation, Turn
 from vllm_hangul_bias.policy.policy import Policy
 from vllm_hangul_bias.policy.reading import prepare_reading, read_prompt
+from vllm_hangul_bias.policy.turn_marks import TurnMarks
 
 QUESTION = "다음 주에 부산으로 2박 3일 여행을 가는데, 아이와 함께 갈 만한 곳을 추천해 주세요."
 USUAL: dict[str, Conversation] = {
@@ -76,6 +78,20 @@ def long_rows() -> Iterator[dict[str, object]]:
         yield row | {"Longest pause, ms": min(longest_pause(call) for _ in range(3)) * 1e3}
 
 
+def render(messages: list[dict], add_generation_prompt: bool = True, **_: object) -> str:
+    turns = "".join(f"<start>{turn['role']}\n{turn['content']}<end>\n" for turn in messages)
+    return turns + "<start>assistant\n" * add_generation_prompt
+
+
+def splitting_rows() -> Iterator[dict[str, object]]:
+    """The longest pause is a full garbage collection, whose time depends on the whole heap."""
+    turns = [{"role": role, "content": QUESTION} for role in ("user", "assistant")] * 10_000
+    call = partial(TurnMarks(render, ("<start>", "<end>")).split, render(turns))
+    for heap, prepare in (("As it is", gc.unfreeze), ("Frozen, as by vllm serve", gc.freeze)):
+        prepare()
+        yield {"Heap": heap, "Longest pause, ms": max(longest_pause(call) for _ in range(9)) * 1e3}
+
+
 if __name__ == "__main__":
     print_set_up("babel", "numpy")
     start = time.process_time()
@@ -83,3 +99,4 @@ if __name__ == "__main__":
     print(f"Start-up: {time.process_time() - start:.2f} s")
     print_table("Usual prompts", usual_rows())
     print_table("Long prompts under auto", long_rows())
+    print_table("Splitting 20,000 turns", splitting_rows())

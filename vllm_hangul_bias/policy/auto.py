@@ -75,11 +75,15 @@ def resolve_auto(policy: Policy, conversation: Conversation) -> Policy:
     if not has_words or any(turn.wants_any_language for turn in turns):
         return replace(policy, preset="utf8", own_drift=None)
 
-    presets = (wanted & PRESETS.keys()).union(policy.presets) - {"auto"}
-    scripts = wanted - PRESETS.keys() - GUESTS - ({"han"} if "zh" in presets else set())
-    drift = policy.drift
-    if drift and not _wants_drift([turn for turn in turns if turn.role == "system"], users):
-        drift = 0.0
+    has_drift = _wants_drift([turn for turn in turns if turn.role == "system"], users)
+    return _allowing(policy, frozenset(wanted), has_drift)
+
+
+@lru_cache(maxsize=64)
+def _allowing(policy: Policy, wanted: frozenset[str], has_drift: bool) -> Policy:
+    presets = set(wanted & PRESETS.keys()).union(policy.presets) - {"auto"}
+    scripts = wanted.difference(PRESETS, GUESTS, {"han"} if "zh" in presets else ())
+    drift = policy.drift if has_drift else 0.0
     return replace(
         policy,
         preset=", ".join(sorted(presets)) or "en",

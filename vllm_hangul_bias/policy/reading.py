@@ -25,6 +25,8 @@ _CATEGORIES = {
 _UNIONS = {"kana": KANA, "other_scripts": characters.SCRIPTS}
 # A reply such as `佐藤健一` to the assistant's question is a name, though it stands alone.
 _LONGEST_BARE_NAME = 8
+# Python sorts this many characters faster than NumPy can be called.
+_FEW = 64
 
 
 def read_prompt(
@@ -117,8 +119,8 @@ def _wants_translation(policy: Policy, turns: Conversation) -> bool:
 
 
 def _distinct(points: np.ndarray) -> str:
-    if not len(points):
-        return ""
+    if len(points) <= _FEW:
+        return "".join(map(chr, sorted(set(points.tolist()))))
     # Sorting is many times quicker than `np.unique`, and lets other threads run.
     points = np.sort(points)
     return characters.text_of(points[:1]) + characters.text_of(
