@@ -125,6 +125,9 @@ def test_source_in_json(spec, instruction, expected):
         ("Reply in Korean. Explain how Docker uses TCP.", "Docker TCP", "Reply Explain Korean how"),
         ("Write in Korean.\nTopic: The Future Of Work", "", "Topic The Future Write"),
         ("요약해줘: The launch of the iPad was delayed again.", "iPad", "The launch"),
+        ("nginx에서 404 Not Found 뜨는 이유", "nginx Nginx", "Not Found"),
+        ("SSH Permission denied 원인", "SSH", "Permission denied"),
+        ("League of Legends랑 Notion", "League Notion", "Not"),
     ],
 )
 def test_latin_names(text, free, weighed):

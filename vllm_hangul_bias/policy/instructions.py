@@ -79,7 +79,8 @@ class Text:
             return not self._frames_english_in_korean()
         if self.says(wording.KOREAN_POINTER) or self.says(wording.FOREIGN_POINTER):
             return False
-        if latin > _LONGEST_HEADING and wording.LATIN_LEAD.match(self.cues):
+        is_led_in = latin > _LONGEST_HEADING and wording.LATIN_LEAD.match(self.cues)
+        if is_led_in and not wording.PROGRAM_ERROR.match(self.cues):
             return True
         is_phrase = self._has_latin_phrase() or self.says(wording.ENGLISH_GRAMMAR)
         is_mostly_latin = is_phrase and latin > 0.6 * sum(self.counts.values())

@@ -17,6 +17,8 @@ _LETTER = "A-Za-zÀ-ÖØ-öø-ɏḀ-ỿ"
 _WORD = re.compile(f"[{_LETTER}][{_LETTER}0-9]*")
 _RUN = re.compile(rf"[{_LETTER}][{_LETTER}0-9 '’,.-]*")
 _OTHER_LETTER = re.compile(rf"[^\W\d_{_LETTER}]")
+# `Not Found` and `Permission denied` are no names. An answer that opens so goes on in English.
+_MESSAGE = re.compile(r"\b(?:[Nn]ot|cannot|is|are) | (?:denied|refused|failed|exceeded|expired)\b")
 _ODD_SHAPE = re.compile(r".[A-Z0-9]")
 _AFTER_SMALL_WORD = re.compile(r"\b[a-z]+ ([A-Z][a-z]+)")
 
@@ -44,7 +46,7 @@ def _names_in(line: str) -> Iterator[str]:
     is_among_others = not line.isascii() and _OTHER_LETTER.search(line)
     for run in _RUN.findall(line):
         words = _WORD.findall(run)
-        if is_among_others and len(words) <= _MOST_WORDS_IN_A_TERM:
+        if is_among_others and len(words) <= _MOST_WORDS_IN_A_TERM and not _MESSAGE.search(run):
             for word in words:
                 # People type `python` and `aws`, and models answer `Python` and `AWS`.
                 yield from (word, word[0].upper() + word[1:])
