@@ -33,7 +33,8 @@ def test_a_name_from_the_prompt_is_copied(answer):
 
 
 def test_a_name_is_copied_into_json_that_follows_a_sentence(answer):
-    prompt = "다음 문장에서 회사 이름을 그대로 추출해 JSON으로 답하세요: 계약 상대는 华为技术有限公司 이다."
+    prompt = "다음 문장에서 회사 이름을 그대로 추출해 JSON으로 답하세요: "
+    prompt += "계약 상대는 华为技术有限公司 이다."
     assert answer(prompt, "ko", 8, '추출한 결과입니다.\n\n{"company": "') == "华为技术有限公司"
 
 

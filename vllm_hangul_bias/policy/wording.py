@@ -156,7 +156,9 @@ ANY_LANGUAGE = re.compile(
 )
 # It ends a language's name that CLDR lacks, or that is misspelled.
 SOME_TARGET = re.compile(r"(?<![단용언제])어로\s?(?:번역|옮겨|통역)")
-TRANSLATES = re.compile(r"번역(?!기|가|투)|통역(?![사가관기])|translat|翻[译譯訳]|訳して|перев[ео]д")
+TRANSLATES = re.compile(
+    r"번역(?!기|가|투)|통역(?![사가관기])|translat|翻[译譯訳]|訳して|перев[ео]д"
+)
 # Instructions about language that leave room for the user's own.
 MIRRORS = re.compile(
     r"(?:user'?s?|customer'?s?|same|their|that) language|language (?:of|that|the user)"
