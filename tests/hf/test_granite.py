@@ -2,16 +2,19 @@
 
 import pytest
 import regex
+import torch
+from transformers import AutoTokenizer
 
 from vllm_hangul_bias.hf import HangulBiasLogitsProcessor
 from vllm_hangul_bias.tools.local_model import LocalModel
 
+MODEL = "ibm-granite/granite-4.0-350m"
 CONTRACT = "한국어로 요약해 JSON으로만 답하세요. 문서: 本合同自双方签字之日起生效，有效期为三年。"
 
 
 @pytest.fixture(scope="module")
 def answer():
-    local = LocalModel("ibm-granite/granite-4.0-350m")
+    local = LocalModel(MODEL)
 
     def answer(chat, policy, tokens, prefill=""):
         chat = [{"role": "user", "content": chat}] if isinstance(chat, str) else chat
@@ -56,15 +59,20 @@ def test_a_korean_summary_in_json_does_not_quote_its_source(answer):
     assert regex.fullmatch(r"\p{Hangul}[\p{Hangul} ]+", summary)
 
 
-def test_a_call_names_a_file_that_a_tool_gave_in_escapes(answer):
+@pytest.mark.parametrize(("name", "passes"), [("報告書.pdf", True), ("見積書.pdf", False)])
+def test_a_call_may_name_a_file_that_a_tool_gave_in_escapes(name, passes):
+    """Granite does not make this call by itself, so its tokens are given."""
+    tokenizer = AutoTokenizer.from_pretrained(MODEL)
     chat = [
         {"role": "user", "content": "찾은 파일을 열어줘."},
         {"role": "tool", "content": r'{"file": "\u5831\u544a\u66f8.pdf"}'},
     ]
-    call = '<tool_call>\n{"name": "open_file", "arguments": {"file": "'
-    unbiased = answer(chat, "off", 7, call)
-    assert unbiased.startswith(("報", r"\u5831"))
-    assert answer(chat, "ko", 7, call) == unbiased
+    ids = tokenizer.apply_chat_template(chat, add_generation_prompt=True)["input_ids"]
+    processor, biases = HangulBiasLogitsProcessor(tokenizer, "ko"), []
+    for token in tokenizer.encode(f'<tool_call>\n{{"arguments": {{"file": "{name}"}}}}'):
+        biases.append(processor(torch.tensor([ids]), torch.zeros(1, len(tokenizer)))[0, token])
+        ids.append(token)
+    assert (min(biases) == 0) == passes
 
 
 def test_an_answer_that_would_open_in_english_is_korean(answer):
