@@ -1,83 +1,120 @@
-"""Apply a policy's bans to finished text, with the matcher that judges tokens."""
+"""The one judge of finished text, for `check`, `try`, `eval` and `check_text`."""
 
-from collections.abc import Iterator
 from dataclasses import replace
-from functools import cache
-from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
 
-from vllm_hangul_bias.automaton.compiler import Rules
-from vllm_hangul_bias.automaton.markers import text_markers
 from vllm_hangul_bias.automaton.matcher import Matcher
-from vllm_hangul_bias.categories import characters
-from vllm_hangul_bias.categories.masks import build_masks
+from vllm_hangul_bias.automaton.regions import Grammar
 from vllm_hangul_bias.categories.names import ID_LIST
+from vllm_hangul_bias.policy.conversation import Conversation, Turn
 from vllm_hangul_bias.policy.parser import parse_policy
 from vllm_hangul_bias.policy.policy import Policy, Reading
-from vllm_hangul_bias.tokenizer.vocabulary import Vocabulary
-from vllm_hangul_bias_kernels import tables as t
+from vllm_hangul_bias.tools.check import drift, language
+from vllm_hangul_bias.tools.check.findings import (
+    BROKEN,
+    Finding,
+    find_runs,
+    without_cut_character,
+)
+from vllm_hangul_bias.tools.check.language import wants_non_latin
+from vllm_hangul_bias.tools.check.prose import prose, text_rules
+from vllm_hangul_bias.tools.check.values import readers_values
+
+__all__ = [
+    "BROKEN",
+    "Finding",
+    "Judge",
+    "Report",
+    "check_text",
+    "prose",
+    "wants_non_latin",
+    "without_cut_character",
+]
+# The matcher is shown this before a call's arguments, to stand where a model writes them.
+_CALL_MARKER = "<tool_call>"
 
 
-class Finding(NamedTuple):
-    """A run of banned characters of one category. `start` is its index in the text."""
+class Report(NamedTuple):
+    """What a judge saw in one text."""
 
-    start: int
-    text: str
-    category: str
+    policy: Policy  # the one that ran, so never `auto`
+    findings: list[Finding]  # banned characters, and broken ones with the category BROKEN
+    quoted: list[Finding]  # banned characters that passed only because the prompt holds them
+    drifted_lines: list[int]  # indices into `text.split("\n")`
 
 
-class Auditor:
-    """Finds banned characters. Whole-token categories play no part: text has no tokens."""
+class Judge:
+    """Holds texts to a policy's bans, and to the language that their conversations want.
+
+    Finite weights and whole-token categories play no part, since text has no tokens or logits.
+
+    >>> report = Judge(parse_policy("auto")).report(
+    ...     "佐藤 씨는 會議 중입니다.\\nHe will call you back.", (Turn("user", "佐藤 부장 계세요?"),)
+    ... )
+    >>> print(report.policy, report.findings[0].text, report.quoted[0].text, report.drifted_lines)
+    ko, drift=-6 會議 佐藤 [1]
+    """
 
     def __init__(self, policy: Policy) -> None:
-        self._policy = replace(policy, entries=_without_id_lists(policy))
-        rules = _text_rules()
-        is_banned = (rules.compile(self._policy).tables.penalty <= t.BANNED).any(axis=0)
-        self._suspect = is_banned[rules.masks.alphabet.point_kind]
+        entries = tuple(entry for entry in policy.entries if not ID_LIST.fullmatch(entry[0]))
+        self.policy = replace(policy, entries=entries)
 
-    def findings(self, text: str, prompt: str = "") -> list[Finding]:
-        """Return what the policy would have refused in `text`, the answer to `prompt`."""
-        if not np.count_nonzero(self._suspect.take(characters.code_points(text))):
-            return []
-        verdicts = Matcher(_text_rules(), self._policy, prompt).accept_text(text)
-        at = np.flatnonzero((verdicts.penalties <= t.BANNED) & ~verdicts.is_exempt)
-        return list(_runs(text, at.tolist()))
+    def report(
+        self,
+        text: str,
+        conversation: Conversation,
+        *,
+        is_tool_call: bool = False,
+        is_json: bool = False,
+    ) -> Report:
+        """Judge the answer to `conversation`. Under `auto`, an empty one raises ValueError.
+
+        is_tool_call: `text` is the arguments of a call.
+        is_json: a grammar made `text` JSON. An answer that opens as JSON does needs no flag.
+        """
+        has_prompt = any(turn.has_media or turn.text.strip() for turn in conversation)
+        if self.policy.is_auto and not has_prompt:
+            raise ValueError("auto takes the language from the prompt, and there is none.")
+        reading = Reading(self.policy)
+        if has_prompt:
+            reading = language.read_conversation(self.policy, conversation)
+        # A rendered prompt is one turn, and its end may open a thought.
+        rendered = conversation[-1].text if conversation and not is_tool_call else ""
+        grammar = Grammar.AFTER_THINKING if is_json else Grammar.NONE
+        matcher = Matcher(text_rules(), reading, rendered, grammar)
+        lead = _CALL_MARKER * is_tool_call
+        verdicts = matcher.accept_text(lead + text)
+        findings, quoted = (
+            [run._replace(start=run.start - len(lead)) for run in runs]
+            for runs in find_runs(lead + text, verdicts, self.policy.allow)
+        )
+        scripts = language.own_scripts(self.policy)
+        if self.policy == language.AUTO:
+            scripts |= language.scripts_of_auto(reading.policy)
+        elif has_prompt:
+            scripts |= language.wanted_scripts(conversation)
+        lines = (
+            _drifted_lines(lead + text, verdicts.modes, conversation, scripts) if scripts else []
+        )
+        return Report(reading.policy, findings, quoted, lines)
+
+
+def _drifted_lines(
+    text: str, modes: np.ndarray, conversation: Conversation, scripts: frozenset[str]
+) -> list[int]:
+    lines = set(drift.drifted_lines(prose(text, modes), scripts))
+    for index, value in readers_values(text, modes, conversation):
+        if drift.drifted_lines(prose(value), scripts):
+            lines.add(text.count("\n", 0, index))
+    return sorted(lines)
 
 
 def check_text(text: str, policy: object = "ko", prompt: str = "") -> list[Finding]:
-    """Return what a policy would have refused in `text`, the answer to `prompt`.
+    """Return the banned and broken characters in `text`, the answer to `prompt`.
 
     >>> check_text("내일 會議가 있다")
     [Finding(start=3, text='會議', category='han')]
     """
-    return Auditor(parse_policy(policy)).findings(text, prompt)
-
-
-def prose(text: str) -> str:
-    """Return `text` with a space for each character of code, thinking and markers."""
-    points = characters.code_points(text)
-    modes = Matcher(_text_rules(), Reading(Policy("utf8"))).accept_text(text).modes
-    kept = np.isin(modes, (t.ANSWER, t.GLOSS)) | (points == ord("\n"))
-    kept &= points != ord("`")
-    return characters.text_of(np.where(kept, points, ord(" ")))
-
-
-def _without_id_lists(policy: Policy) -> tuple[tuple[str, float], ...]:
-    return tuple(entry for entry in policy.entries if not ID_LIST.fullmatch(entry[0]))
-
-
-def _runs(text: str, indices: list[int]) -> Iterator[Finding]:
-    keys = ((index - nth, characters.category_of(text[index])) for nth, index in enumerate(indices))
-    nth = 0
-    for (_, category), run in groupby(keys):
-        start, length = indices[nth], len(list(run))
-        yield Finding(start, text[start : start + length], category)
-        nth += length
-
-
-@cache
-def _text_rules() -> Rules:
-    """Text has no tokens, so any vocabulary will do."""
-    return Rules(build_masks(Vocabulary([b" "], frozenset())), markers=text_markers())
+    return Judge(parse_policy(policy)).report(text, (Turn("user", prompt),)).findings

@@ -1,0 +1,68 @@
+"""Tell the prose in a text from its code, JSON, thinking and markers, by the plugin's tables."""
+
+from functools import cache
+
+import numpy as np
+
+from vllm_hangul_bias.automaton.compiler import Rules
+from vllm_hangul_bias.automaton.markers import text_markers
+from vllm_hangul_bias.automaton.matcher import Matcher
+from vllm_hangul_bias.categories import characters
+from vllm_hangul_bias.categories.masks import build_masks
+from vllm_hangul_bias.policy.policy import OFF, Reading
+from vllm_hangul_bias.tokenizer.vocabulary import Vocabulary
+from vllm_hangul_bias_kernels import tables as t
+
+# Indexed by mode. The last entry is for -1, the mode of a marker.
+_IS_PROSE = np.isin(np.arange(t.MODES + 1), (t.ANSWER, t.OPENING, t.GLOSS))
+
+
+@cache
+def text_rules() -> Rules:
+    """Text has no tokens, so any vocabulary will do."""
+    return Rules(build_masks(Vocabulary([b" "], frozenset())), markers=text_markers())
+
+
+def prose(text: str, modes: np.ndarray | None = None) -> str:
+    """Return `text` with a space for each character that is not prose. Its lines stay.
+
+    `modes` are the matcher's for `text`, where it has been read already.
+    """
+    if modes is None:
+        modes = Matcher(text_rules(), Reading(OFF)).accept_text(text).modes
+    points = characters.code_points(text)
+    is_kept = _IS_PROSE.take(modes) & (points != ord("`")) | (points == ord("\n"))
+    return characters.text_of(np.where(is_kept, points, ord(" ")))
+
+
+@cache
+def kinds_that_leave_prose() -> np.ndarray:
+    """Return [kinds] bool. An answer with no character of these kinds is prose throughout."""
+    rules = text_rules()
+    moves = rules.tables.moves
+    start, _ = t.split_state(Matcher(rules, Reading(OFF)).state)
+    is_plain = np.zeros(moves.mode.shape[1], dtype=bool)
+    # Some signs leave prose only together, and the first to be tried is kept. So the columns are
+    # tried in the order of how common they are in prose.
+    common = [*range(t.SYLLABLE, rules.masks.alphabet.character_kinds), *b" \n.,", *range(128)]
+    common.sort(key=lambda kind: kind < 128 and not chr(kind).isalnum())
+    for column in dict.fromkeys(moves.kind_column[common].tolist()):
+        is_plain[column] = True
+        is_plain[column] = _stays_in_prose(moves, start, is_plain)
+    leaves = ~is_plain[moves.kind_column]
+    # The matcher finds a marker by its name before the tables see it.
+    for name in rules.markers.kinds:
+        kinds = rules.masks.alphabet.point_kind[characters.code_points(name)]
+        if not leaves[kinds].any():
+            leaves[max(kinds.tolist(), key=common.index)] = True
+    return leaves
+
+
+def _stays_in_prose(moves: t.Moves, start: int, columns: np.ndarray) -> bool:
+    seen, fresh = {start}, [start]
+    while fresh:
+        if not _IS_PROSE[moves.mode[fresh][:, columns]].all():
+            return False
+        fresh = list(set(moves.next_region[fresh][:, columns].ravel().tolist()) - seen)
+        seen.update(fresh)
+    return True
