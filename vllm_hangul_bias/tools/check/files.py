@@ -1,18 +1,19 @@
-"""Audit files of answers as a stream."""
+"""Judge files of answers as a stream."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from vllm_hangul_bias.policy.conversation import Conversation
-from vllm_hangul_bias.tools.check.broken import BROKEN, find_faults
-from vllm_hangul_bias.tools.check.text import Auditor, Finding
-from vllm_hangul_bias.tools.readers.records import Record, read_records
+from vllm_hangul_bias.tools.check.text import Finding, Judge, Report
+from vllm_hangul_bias.tools.check.totals import Summary
+from vllm_hangul_bias.tools.readers.records import Record, read_records, refusal
 from vllm_hangul_bias.tools.readers.rows import Document, Source
 
 CONTEXT = 20
-MOST_GROUPS = 10_000
+DRIFT = "drift"
+_SHOWN_OF_LINE = 60
+# A batch ends at either size. Its arrays then fit in the processor's cache.
+_BATCH_CHARACTERS = 1 << 16
+_BATCH_RECORDS = 256
 
 
 class Place(NamedTuple):
@@ -32,89 +33,89 @@ class Place(NamedTuple):
     after: str
 
 
-class Reading(NamedTuple):
-    """Where answers and their prompts were found. An empty `field` means the row itself."""
+class Places(NamedTuple):
+    """What some answers hold, each list in the order of the file."""
 
-    file: str
-    field: str
-    prompt_field: str
-
-
-@dataclass
-class Totals:
-    texts: int = 0
-    with_banned: int = 0
-    with_broken: int = 0
-    without_text: int = 0
-    texts_by_category: Counter[str] = field(default_factory=Counter)
-
-    def add(self, record: Record, places: list[Place]) -> None:
-        if record.text is None and not record.tool_calls:
-            self.without_text += 1
-            return
-        self.texts += 1
-        if places:
-            categories = {place.category for place in places}
-            self.with_broken += BROKEN in categories
-            self.with_banned += categories != {BROKEN}
-            self.texts_by_category.update(sorted(categories))
-
-
-@dataclass
-class Summary:
-    """What a run has seen so far. `groups` holds the totals for each value of the field `by`."""
-
-    by: str | None = None
-    totals: Totals = field(default_factory=Totals)
-    groups: dict[str | None, Totals] = field(default_factory=dict)
-    # Plain tuples are counted, because making a Reading for each answer is slow.
-    _counts: dict[tuple[str, str, str], int] = field(default_factory=lambda: defaultdict(int))
-
-    @property
-    def readings(self) -> dict[Reading, int]:
-        return {Reading(*key): count for key, count in self._counts.items()}
-
-    def add(self, record: Record, places: list[Place]) -> None:
-        self.totals.add(record, places)
-        if record.text is not None or record.tool_calls:
-            self._counts[record.file, record.field, record.prompt_field] += 1
-        if self.by:
-            self.groups.setdefault(record.value(self.by), Totals()).add(record, places)
-            if len(self.groups) > MOST_GROUPS:
-                raise ValueError(f"--by {self.by} is over the limit of {MOST_GROUPS:,} groups.")
+    findings: list[Place]
+    quoted: list[Place]
+    drifted: list[Place]  # the start of the first such line in each text
 
 
 def check_file(
-    source: Source, auditor: Auditor, summary: Summary, prompt_field: str | None = None
-) -> Iterator[Place]:
-    """Yield each finding, and add each answer to `summary`."""
-    for record in read_records(source, prompt_field, columns=[summary.by] if summary.by else []):
-        places: list[Place] = []
-        if record.text and (findings := _judge(auditor, record.text, record.conversation, False)):
-            places += _places(record, None, record.text, findings)
-        for tool, arguments in record.tool_calls:
-            findings = _judge(auditor, arguments, record.conversation, True)
-            places += _places(record, tool, arguments, findings)
-        summary.add(record, places)
-        if places:
-            yield from places
+    source: Source, judge: Judge, summary: Summary, prompt_field: str | None = None
+) -> Iterator[Places]:
+    """Yield the places in each batch of answers, and add the answers to `summary`."""
+    records = read_records(source, prompt_field, columns=[summary.by] if summary.by else [])
+    if judge.policy.is_auto:
+        records = _with_prompts(records, judge)
+    for batch in _batches(records):
+        places = Places([], [], [])
+        texts = [record.text or "" for record in batch]
+        of_text = judge.reports(texts, [record.conversation for record in batch])
+        for index, record in enumerate(batch):
+            reports = []
+            if index in of_text:
+                reports.append(of_text[index])
+                _add_places(places, record, None, texts[index], reports[-1])
+            for tool, arguments in record.tool_calls:
+                reports.append(judge.report(arguments, record.conversation, is_tool_call=True))
+                _add_places(places, record, tool, arguments, reports[-1])
+            summary.add(record, reports)
+        yield places
 
 
-def _judge(
-    auditor: Auditor, text: str, conversation: Conversation, is_tool_call: bool
-) -> list[Finding]:
-    """Return the faults in an answer's text, or in the arguments of one of its tool calls."""
-    prompt = "\n".join([turn.text for turn in conversation]) if conversation else ""
-    return find_faults(auditor, text, prompt)
+def _with_prompts(records: Iterable[Record], judge: Judge) -> Iterator[Record]:
+    for record in records:
+        try:
+            if record.text or record.tool_calls:
+                judge.require_prompt(record.conversation)
+        except ValueError as error:
+            advice = "Name it with --prompt-field, or give a language, as in --policy ko."
+            raise refusal(record.file, record.line, ValueError(f"{error} {advice}")) from None
+        yield record
 
 
-def _places(
+def _batches(records: Iterable[Record]) -> Iterator[list[Record]]:
+    batch: list[Record] = []
+    size = 0
+    try:
+        for record in records:
+            batch.append(record)
+            size += len(record.text or "")
+            if record.conversation or record.tool_calls:
+                size += sum(len(part[1]) for part in (*record.conversation, *record.tool_calls))
+            if size >= _BATCH_CHARACTERS or len(batch) == _BATCH_RECORDS:
+                yield batch
+                batch, size = [], 0
+    except ValueError:
+        # The findings before a bad row are still shown.
+        yield batch
+        raise
+    yield batch
+
+
+def _add_places(
+    places: Places, record: Record, tool: str | None, text: str, report: Report
+) -> None:
+    if report.findings or report.quoted:
+        places.findings.extend(_in_context(record, tool, text, report.findings))
+        places.quoted.extend(_in_context(record, tool, text, report.quoted))
+    if report.drifted_lines:
+        index = report.drifted_lines[0]
+        shown = text.split("\n", index + 1)[index].strip()[:_SHOWN_OF_LINE]
+        line = index + 1 if isinstance(text, Document) else record.line
+        place = Place(record.file, line, record.id, tool, index + 1, DRIFT, "", shown, "")
+        places.drifted.append(place)
+
+
+def _in_context(
     record: Record, tool: str | None, text: str, findings: list[Finding]
 ) -> Iterator[Place]:
     text_line, counted, name = 1, 0, record.id
-    for start, found, category in findings:
+    for finding in findings:
+        start, found, category = finding
         text_line, counted = text_line + text.count("\n", counted, start), start
-        end = start + len(found)
+        end = finding.end_in(text)
         before = text[max(start - CONTEXT, 0) : start].rpartition("\n")[2]
         after = text[end : end + CONTEXT].partition("\n")[0]
         line = text_line if isinstance(text, Document) else record.line

@@ -37,13 +37,16 @@ def without_cut_character(text: str, *, is_cut_off: bool) -> str:
 
 
 def find_runs(
-    text: str, verdicts: TextVerdicts, allowed: str
+    text: str, verdicts: TextVerdicts, allowed: str, origin: int
 ) -> tuple[list[Finding], list[Finding]]:
-    """Return the banned and broken runs, and those that passed only as a quotation."""
+    """Return the banned and broken runs, and those that passed only as a quotation.
+
+    `allowed` is the policy's `allow`. A run's start is counted from the index `origin`.
+    """
     points = characters.code_points(text)
     is_banned = verdicts.penalties <= t.BANNED
     ends_escape = (points < 128) & (verdicts.kinds >= t.SYLLABLE)
-    # Each run is kept as its start, its end, what it shares with its neighbours, and its letters.
+    # Each run has its start, the traits that its characters share, and those characters.
     runs: list[tuple[int, tuple[bool, bool, str], list[str]]] = []
     end = 0
     for index in np.flatnonzero(is_banned | ends_escape | (points == ord(REPLACEMENT))).tolist():
@@ -61,7 +64,7 @@ def find_runs(
         end = index + 1
     found: tuple[list[Finding], list[Finding]] = ([], [])
     for start, (is_quoted, _, category), letters in runs:
-        found[is_quoted].append(Finding(start, "".join(letters), category))
+        found[is_quoted].append(Finding(start - origin, "".join(letters), category))
     return found
 
 

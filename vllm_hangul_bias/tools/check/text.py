@@ -1,6 +1,7 @@
 """The one judge of finished text, for `check`, `try`, `eval` and `check_text`."""
 
 from dataclasses import replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +21,7 @@ from vllm_hangul_bias.tools.check.findings import (
 )
 from vllm_hangul_bias.tools.check.language import wants_non_latin
 from vllm_hangul_bias.tools.check.prose import prose, text_rules
+from vllm_hangul_bias.tools.check.screen import Screen
 from vllm_hangul_bias.tools.check.values import readers_values
 
 __all__ = [
@@ -50,9 +52,8 @@ class Judge:
 
     Finite weights and whole-token categories play no part, since text has no tokens or logits.
 
-    >>> report = Judge(parse_policy("auto")).report(
-    ...     "佐藤 씨는 會議 중입니다.\\nHe will call you back.", (Turn("user", "佐藤 부장 계세요?"),)
-    ... )
+    >>> answer = "佐藤 씨는 會議 중입니다.\\nHe will call you back."
+    >>> report = Judge(parse_policy("auto")).report(answer, (Turn("user", "佐藤 부장 계세요?"),))
     >>> print(report.policy, report.findings[0].text, report.quoted[0].text, report.drifted_lines)
     ko, drift=-6 會議 佐藤 [1]
     """
@@ -60,6 +61,7 @@ class Judge:
     def __init__(self, policy: Policy) -> None:
         entries = tuple(entry for entry in policy.entries if not ID_LIST.fullmatch(entry[0]))
         self.policy = replace(policy, entries=entries)
+        self._own_scripts = language.own_scripts(self.policy)
 
     def report(
         self,
@@ -74,40 +76,68 @@ class Judge:
         is_tool_call: `text` is the arguments of a call.
         is_json: a grammar made `text` JSON. An answer that opens as JSON does needs no flag.
         """
-        has_prompt = any(turn.has_media or turn.text.strip() for turn in conversation)
-        if self.policy.is_auto and not has_prompt:
-            raise ValueError("auto takes the language from the prompt, and there is none.")
+        self.require_prompt(conversation)
         reading = Reading(self.policy)
-        if has_prompt:
+        if _has_prompt(conversation):
             reading = language.read_conversation(self.policy, conversation)
         # A rendered prompt is one turn, and its end may open a thought.
         rendered = conversation[-1].text if conversation and not is_tool_call else ""
         grammar = Grammar.AFTER_THINKING if is_json else Grammar.NONE
-        matcher = Matcher(text_rules(), reading, rendered, grammar)
         lead = _CALL_MARKER * is_tool_call
-        verdicts = matcher.accept_text(lead + text)
-        findings, quoted = (
-            [run._replace(start=run.start - len(lead)) for run in runs]
-            for runs in find_runs(lead + text, verdicts, self.policy.allow)
-        )
-        scripts = language.own_scripts(self.policy)
-        if self.policy == language.AUTO:
-            scripts |= language.scripts_of_auto(reading.policy)
-        elif has_prompt:
-            scripts |= language.wanted_scripts(conversation)
-        lines = (
-            _drifted_lines(lead + text, verdicts.modes, conversation, scripts) if scripts else []
-        )
+        text = lead + text
+        verdicts = Matcher(text_rules(), reading, rendered, grammar).accept_text(text)
+        findings, quoted = find_runs(text, verdicts, self.policy.allow, origin=len(lead))
+        scripts = self._scripts(conversation, reading.policy)
+        lines = _drifted_lines(text, verdicts.modes, conversation, scripts) if scripts else []
         return Report(reading.policy, findings, quoted, lines)
+
+    def reports(
+        self, texts: Sequence[str], conversations: Sequence[Conversation]
+    ) -> dict[int, Report]:
+        """As `report` for each text, by its index, and much quicker. Clean ones may be left out."""
+        if self.policy.is_auto or not texts:
+            return {i: self.report(text, conversations[i]) for i, text in enumerate(texts) if text}
+        unsure, drifted = self._screen(texts)
+        reports = {}
+        for index, lines in drifted.items():
+            # A conversation can only excuse a line: it may want other scripts, or open a thought.
+            if conversations[index]:
+                unsure.add(index)
+            elif self._own_scripts:
+                reports[index] = Report(self.policy, [], [], lines)
+        return reports | {i: self.report(texts[i], conversations[i]) for i in unsure}
+
+    def require_prompt(self, conversation: Conversation) -> None:
+        """Raise ValueError if the policy is `auto` and the conversation is empty."""
+        if self.policy.is_auto and not _has_prompt(conversation):
+            raise ValueError("auto takes the language from the prompt, and there is none.")
+
+    @cached_property
+    def _screen(self) -> Screen:
+        return Screen(self.policy)
+
+    def _scripts(self, conversation: Conversation, ran: Policy) -> frozenset[str]:
+        """Return the scripts that are no drift: the policy's own, and the conversation's."""
+        if not _has_prompt(conversation):
+            return self._own_scripts
+        if self.policy == language.AUTO:
+            return language.scripts_of_auto(ran)
+        return self._own_scripts | language.wanted_scripts(conversation)
+
+
+def _has_prompt(conversation: Conversation) -> bool:
+    return any(turn.has_media or turn.text.strip() for turn in conversation)
 
 
 def _drifted_lines(
     text: str, modes: np.ndarray, conversation: Conversation, scripts: frozenset[str]
 ) -> list[int]:
     lines = set(drift.drifted_lines(prose(text, modes), scripts))
+    line = counted = 0
     for index, value in readers_values(text, modes, conversation):
-        if drift.drifted_lines(prose(value), scripts):
-            lines.add(text.count("\n", 0, index))
+        line, counted = line + text.count("\n", counted, index), index
+        if line not in lines and drift.drifted_lines(prose(value), scripts):
+            lines.add(line)
     return sorted(lines)
 
 
