@@ -1,5 +1,6 @@
 """The one judge of finished text, for `check`, `try`, `eval` and `check_text`."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
