@@ -4,6 +4,7 @@ import argparse
 import json
 from collections.abc import Sequence
 from dataclasses import asdict
+from functools import partial
 
 from rich import box
 from rich.table import Table
@@ -16,7 +17,7 @@ from vllm_hangul_bias.cli.outputs import plain_console, show_progress
 from vllm_hangul_bias.cli.terminal import printable
 from vllm_hangul_bias.policy.parser import parse_policy
 from vllm_hangul_bias.tools.analyze.census import Census
-from vllm_hangul_bias.tools.explain import ExplainedToken, explain
+from vllm_hangul_bias.tools.explain import ExplainedToken, Explainer, explain
 from vllm_hangul_bias.tools.readers.id_lists import parse_ids
 from vllm_hangul_bias.tools.readers.text_files import open_text
 
@@ -24,6 +25,8 @@ from vllm_hangul_bias.tools.readers.text_files import open_text
 MAX_PADDING = 8192
 # Fewer tokens than this are judged in about a second.
 LONG_WORK = 2000
+MOST_REMEDIES = 10
+# A terminal this wide has room for every column in full.
 ROOMY = 100
 
 
@@ -49,6 +52,8 @@ def run(args: argparse.Namespace) -> int:
     if (args.text, args.ids, args.file).count(None) != 2:
         raise ValueError("Give one of TEXT, --ids and --file.")
     policy = None if args.policy is None else parse_policy(args.policy)
+    if policy and policy.is_auto and not args.prompt.strip():
+        raise ValueError("auto takes the language from the prompt. Give it with --prompt.")
     text = args.text or ""
     if args.file is not None:
         with open_text(args.file, args.encoding) as file:
@@ -63,17 +68,22 @@ def run(args: argparse.Namespace) -> int:
         ids = _given_ids(args.ids, len(tokenizer.vocabulary))
 
     masks = model_options.masks_of(tokenizer.vocabulary, args)
-    matcher = None
+    explainer = None
     if policy:
         rules = Rules(masks, reasoning_parser=args.reasoning_parser)
         grammar = Grammar.AFTER_THINKING if args.reasoning_parser else Grammar.ALWAYS
-        matcher = Matcher(rules, policy, prompt, grammar if args.grammar else Grammar.NONE)
-    explained = explain(ids, Census(masks), matcher)
+        grammar = grammar if args.grammar else Grammar.NONE
+        explainer = Explainer(policy, partial(Matcher, rules, prompt=prompt, grammar=grammar))
+    ran = str(explainer.matcher.policy) if explainer else None
+    explained = explain(ids, Census(masks), explainer)
     tokens = list(show_progress(explained, len(ids), label="Explaining", long=LONG_WORK))
     if args.json:
-        print(json.dumps([asdict(token) for token in tokens]))
-    else:
-        _print_table(tokens, judged=policy is not None)
+        print(json.dumps([{**asdict(token), "policy": ran} for token in tokens]))
+        return 0
+    if policy and policy.is_auto:
+        print(printable(f"For this prompt, auto becomes: {ran}"))
+    _print_table(tokens, judged=policy is not None)
+    _print_remedies(tokens, has_prompt=bool(args.prompt))
     return 0
 
 
@@ -108,9 +118,25 @@ def _print_table(tokens: Sequence[ExplainedToken], *, judged: bool) -> None:
             printable(token.forms),
             ", ".join(token.categories),
             "refused" if token.refused else f"{token.bias:+g}" if token.bias else "0",
-            ", ".join(token.causes),
+            ", ".join(_with_preset(cause, token) for cause in token.causes),
         ]
         table.add_row(*cells[: len(names)], style="red" if token.refused else None)
     console.print(table)
     refused = f", {sum(token.refused for token in tokens):,} refused" if judged else ""
     console.print(f"{len(tokens):,} token{'s' * (len(tokens) != 1)}{refused}.")
+
+
+def _with_preset(cause: str, token: ExplainedToken) -> str:
+    return f"preset {token.presets[cause]}: {cause}" if cause in token.presets else cause
+
+
+def _print_remedies(tokens: Sequence[ExplainedToken], *, has_prompt: bool) -> None:
+    remedies = list(dict.fromkeys(tuple(token.allowed_by) for token in tokens if token.allowed_by))
+    for additions in remedies[:MOST_REMEDIES]:
+        ids = dict.fromkeys(str(token.id) for token in tokens if token.allowed_by == [*additions])
+        choices = " or ".join(f"'{addition}'" for addition in additions)
+        print(printable(f"To allow {', '.join(ids)}, add {choices} to the policy."))
+    if len(remedies) > MOST_REMEDIES:
+        print("--json says the same of the other refused tokens.")
+    if remedies and not has_prompt:
+        print("A foreign name may also pass if the prompt holds it. Give that with --prompt.")

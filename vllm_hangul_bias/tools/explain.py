@@ -1,20 +1,23 @@
 """A sequence of ids, token by token: what each writes, and what a policy does to it."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
-from itertools import groupby
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import lru_cache, partial
+from itertools import compress, groupby
 
 import numpy as np
 
 from vllm_hangul_bias.automaton.matcher import Matcher
-from vllm_hangul_bias.categories.characters import category_of
+from vllm_hangul_bias.categories.characters import category_of, code_points
+from vllm_hangul_bias.policy.parser import parse_policy
+from vllm_hangul_bias.policy.policy import Policy, lay_over, spell_characters
 from vllm_hangul_bias.policy.presets import BAN
 from vllm_hangul_bias.tokenizer.vocabulary import Vocabulary
 from vllm_hangul_bias.tools.analyze.census import Census
 from vllm_hangul_bias_kernels import tables as t
 
 BROKEN_CHARACTER = "broken character"
+PAST_THE_END = "id past the tokenizer's end"
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,8 @@ class ExplainedToken:
 
     forms: the characters that its fragments form with its neighbours'.
     bias: None without a policy, or where the token is refused.
+    presets: for each cause that the policy does not spell out, the preset that it came from.
+    allowed_by: additions to the policy, each of which would let a refused token pass.
     """
 
     id: int
@@ -30,9 +35,11 @@ class ExplainedToken:
     bytes: str
     forms: str
     categories: list[str]
-    refused: bool
-    bias: float | None
-    causes: list[str]
+    refused: bool = False
+    bias: float | None = None
+    causes: list[str] = field(default_factory=list)
+    presets: dict[str, str] = field(default_factory=dict)
+    allowed_by: list[str] = field(default_factory=list)
 
 
 class Causes:
@@ -47,7 +54,8 @@ class Causes:
         entries = weigher.entries(matcher.policy)
         cause = weigher.character_weights(matcher.policy).cause
         by_token_kind = weigher.token_weights(entries)
-        # For each entry: its weight, and the policy's tables with only the weights that it decided.
+        # Each entry gets a copy of the tables that keeps only the weights which it decided.
+        # It is a cause if a token still has a bias under that copy.
         self._alone: dict[str, tuple[float, t.PolicyTables]] = {}
         for name, weight in {**entries[t.THINKING], **entries[t.ANSWER]}.items():
             decided = np.zeros((t.MODES, weigher.kinds), dtype=bool)
@@ -69,35 +77,92 @@ class Causes:
         return found
 
 
+class Explainer:
+    """Follows a text under a policy. `start` gives the matcher after the prompt, for any policy."""
+
+    def __init__(self, policy: Policy, start: Callable[[Policy], Matcher]) -> None:
+        self.matcher, self._stated, self._start = start(policy), policy, start
+        self._causes = Causes(self.matcher)
+        self._with_addition = lru_cache(maxsize=64)(self._start_with)
+
+    def judge(self, token: ExplainedToken, written: str) -> ExplainedToken:
+        """Return the next token with its verdict, and accept it. It writes part of `written`."""
+        # Rounded to float32's seven digits, so that 1.2 is not shown as 1.2000000477.
+        bias = float(f"{self.matcher.bias_of(token.id):.7g}")
+        refused = bias <= t.BANNED
+        token = replace(token, refused=refused, bias=None if refused else bias)
+        if bias <= t.BROKEN:
+            token = replace(token, causes=[BROKEN_CHARACTER])
+        elif refused and token.id >= len(self.matcher.rules.masks.vocabulary):
+            token = replace(token, causes=[PAST_THE_END])
+        else:
+            weights = self._causes(token.id)
+            causes = {
+                _entry(name, weight): self._preset_of(name) for name, weight in weights.items()
+            }
+            token = replace(
+                token,
+                causes=list(causes),
+                presets={cause: preset for cause, preset in causes.items() if preset},
+                allowed_by=self._remedies(token.id, written, weights) if refused else [],
+            )
+        self.matcher.accept([token.id])
+        return token
+
+    def _preset_of(self, name: str) -> str | None:
+        # `auto` writes its drift into the policy that it becomes.
+        return (self._stated if name == "drift" else self.matcher.policy).preset_of(name)
+
+    def _remedies(self, token: int, written: str, causes: dict[str, float]) -> list[str]:
+        """Try the likely additions, narrowest first, and return those that work."""
+        rules, policy = self.matcher.rules, self.matcher.policy
+        kinds = rules.masks.alphabet.point_kind[code_points(written)]
+        is_banned = (self.matcher.tables.penalty[:, kinds] <= t.BANNED).any(axis=0)
+        banned = list(compress(written, is_banned))
+        own_bans = [name for name, w in causes.items() if w < 0 and not self._preset_of(name)]
+        additions = [
+            f"allow={spell_characters(policy.allow + ''.join(banned))}" if banned else "",
+            "quote=always",
+            ", ".join(f"{name}=0" for name in dict.fromkeys(map(category_of, banned)) if name),
+            ", ".join(f"{name}=0" for name in own_bans),
+        ]
+        return [added for added in dict.fromkeys(additions) if added and self._passes(token, added)]
+
+    def _passes(self, token: int, addition: str) -> bool:
+        matcher = self._with_addition(addition)
+        if matcher is None:
+            return False
+        matcher.state = self.matcher.state
+        return matcher.bias_of(token) > t.BANNED
+
+    def _start_with(self, addition: str) -> Matcher | None:
+        try:
+            return self._start(lay_over(parse_policy(addition), self.matcher.policy))
+        except ValueError:
+            return None  # `allow` does not take every character
+
+
 def explain(
-    ids: Sequence[int], census: Census, matcher: Matcher | None = None
+    ids: Sequence[int], census: Census, explainer: Explainer | None = None
 ) -> Iterator[ExplainedToken]:
     """Judge each token after those before it, as if a refused one had been written anyway."""
-    vocabulary, causes_of = census.masks.vocabulary, matcher and Causes(matcher)
+    vocabulary = census.masks.vocabulary
     for token, forms in zip(ids, _formed_characters(ids, vocabulary), strict=True):
         content = vocabulary.tokens[token] if token < len(vocabulary) else b""
         formed = filter(None, map(category_of, forms))
-        bias, causes = None, []
-        if matcher and causes_of:
-            # Through text, so that float32's 1.2 is 1.2.
-            bias = float(f"{matcher.bias_of(token):.7g}")
-            causes = [BROKEN_CHARACTER] if bias <= t.BROKEN else _entries(causes_of(token))
-            matcher.accept([token])
-        refused = bias is not None and bias <= t.BANNED
-        yield ExplainedToken(
+        described = ExplainedToken(
             id=token,
             text=content.decode(errors="backslashreplace"),
             bytes="" if _is_control(token, vocabulary) else content.hex(" "),
             forms=forms,
             categories=list(dict.fromkeys([*formed, *census.categories_of(token)])),
-            refused=refused,
-            bias=None if refused else bias,
-            causes=causes,
         )
+        written = content.decode(errors="ignore") + forms
+        yield explainer.judge(described, written) if explainer else described
 
 
-def _entries(weights: dict[str, float]) -> list[str]:
-    return [f"{name}={'ban' if w == BAN else format(w, 'g')}" for name, w in weights.items()]
+def _entry(name: str, weight: float) -> str:
+    return f"{name}={'ban' if weight == BAN else format(weight, 'g')}"
 
 
 def _is_control(token: int, vocabulary: Vocabulary) -> bool:
