@@ -8,6 +8,8 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack
 
+import msgspec
+
 from vllm_hangul_bias.cli.number_options import at_least
 from vllm_hangul_bias.cli.source_options import add_source_options, source_of
 from vllm_hangul_bias.cli.terminal import printable
@@ -39,12 +41,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--max-findings",
         type=at_least(0),
         metavar="N",
-        help="list only the first N findings, N quoted runs and N drifts; the totals count all",
+        help="list only the first N findings and N quotations; the totals count them all",
     )
     parser.add_argument("--json", action="store_true", help="print one JSON object")
     parser.epilog = (
-        "Exits 0 when clean, 1 on findings and 2 on bad input. Drift is always reported, and "
-        "counts as a finding under a policy that has drift, such as ko-prefer or auto."
+        "Exits 0 when clean, 1 on findings and 2 on bad input. Drift is always counted, and "
+        "is a finding under a policy that has drift, such as ko-prefer or auto."
     )
 
 
@@ -82,9 +84,10 @@ def _places(args: argparse.Namespace, judge: Judge, summary: Summary) -> Iterato
 
 
 def _print_places(batches: Iterator[Places]) -> None:
-    for findings, quoted, drifted in batches:
-        quoted = [place._replace(category=f"quoted {place.category}") for place in quoted]
-        for place in sorted(findings + quoted + drifted, key=lambda at: (at.file, at.line)):
+    for findings, quoted in batches:
+        for place in quoted:
+            place.category = f"quoted {place.category}"
+        for place in sorted(findings + quoted, key=lambda at: at.line):
             print(_describe(place))
 
 
@@ -104,7 +107,7 @@ def _print_summary(summary: Summary, *, fails_on_drift: bool) -> None:
     print(f"With a banned character: {_share(totals.with_banned, totals)}")
     print(f"With a broken character: {_share(totals.with_broken, totals)}")
     is_excused = totals.with_drift and not fails_on_drift
-    note = "; this sets the exit status only under a policy that has drift" if is_excused else ""
+    note = "; --policy ko-prefer or auto lists them as findings" if is_excused else ""
     print(f"With a drifted line: {_share(totals.with_drift, totals)}{note}")
     print(f"With a character quoted from the prompt: {_share(totals.with_quoted, totals)}")
     if counts := totals.texts_by_category.most_common():
@@ -136,7 +139,7 @@ def _print_json(batches: Iterator[Places], summary: Summary) -> None:
         for places in batches:
             for file, listed in zip(lists.values(), places, strict=True):
                 if listed:
-                    items = json.dumps([place._asdict() for place in listed])[1:-1]
+                    items = json.dumps(msgspec.to_builtins(listed))[1:-1]
                     file.write((",\n" if file.tell() else "\n") + items)
         read = [{**where._asdict(), "texts": n} for where, n in summary.fields_read.items()]
         report = {**vars(summary.totals), "read": read}

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vllm_hangul_bias.categories import characters
 from vllm_hangul_bias.categories.character_kinds import character_kinds
+from vllm_hangul_bias.tools.check.batch import Batch
 
 LEAST_WORDS = 5
 # Written without spaces, so every two of their letters count as a word.
@@ -20,31 +20,32 @@ _OWN, _FOREIGN, _IS_UNSPACED, _ENDS_LINE, _SPACE = (1 << bit for bit in range(5)
 class Lines(NamedTuple):
     """Each field is [lines]."""
 
-    ends: np.ndarray  # the index of the line break, or the text's length
+    ends: np.ndarray  # the index of the line break in the batch
     own: np.ndarray  # words with a letter of a wanted script, as `iPhone은` is in Korean
     foreign: np.ndarray  # the other words with a letter
 
-    @property
-    def has_drifted(self) -> np.ndarray:
-        return (self.own + self.foreign >= LEAST_WORDS) & (self.foreign > self.own)
 
+def drifted_lines(batch: Batch, scripts: frozenset[str]) -> dict[int, list[int]]:
+    """Return, by each text's index, its lines of five or more words that are mostly foreign.
 
-def drifted_lines(text: str, scripts: frozenset[str]) -> list[int]:
-    """Return the index of each line of five or more words that is mostly not in `scripts`.
-
-    >>> drifted_lines("안녕하세요.\\nThis line is in English.", frozenset(["hangul"]))
-    [1]
+    >>> texts = ["네.", "안녕하세요.\\nThis line is in English."]
+    >>> drifted_lines(Batch(texts), frozenset(["hangul"]))
+    {1: [1]}
     """
-    return count_words(text, scripts).has_drifted.nonzero()[0].tolist()
+    ends, own, foreign = count_words(batch, scripts)
+    (lines,) = ((own + foreign >= LEAST_WORDS) & (foreign > own)).nonzero()
+    owners = batch.starts.searchsorted(ends[lines], side="right") - 1
+    lines -= ends.searchsorted(batch.starts[owners])
+    by_text: dict[int, list[int]] = {}
+    for owner, line in zip(owners.tolist(), lines.tolist(), strict=True):
+        by_text.setdefault(owner, []).append(line)
+    return by_text
 
 
-def count_words(text: str, scripts: frozenset[str], kinds: np.ndarray | None = None) -> Lines:
-    """Count the words of each line, leaving out web addresses.
-
-    `kinds` are those of `text` and one more line break, where they are known already.
-    """
-    bits = _bits_of_kinds(scripts).take(kinds_with_break(text) if kinds is None else kinds)
-    for address in _ADDRESS.finditer(text):
+def count_words(batch: Batch, scripts: frozenset[str]) -> Lines:
+    """Count the words of each line, leaving out web addresses."""
+    bits = _bits_of_points(scripts).take(batch.points)
+    for address in _ADDRESS.finditer(batch.joined):
         bits[address.start() : address.end()] = 0
     # A word is taken together with the space that ends it.
     (word_ends,) = (bits >= _SPACE).nonzero()
@@ -62,11 +63,6 @@ def count_words(text: str, scripts: frozenset[str], kinds: np.ndarray | None = N
     return Lines(word_ends[last_words], own, foreign)
 
 
-def kinds_with_break(text: str) -> np.ndarray:
-    """Return the kind of each character, and of a line break after the last."""
-    return character_kinds().kinds.take(characters.code_points(text + "\n"))
-
-
 def foreign_kinds(scripts: frozenset[str]) -> np.ndarray:
     """Return [character kinds] bool: the letters of other scripts."""
     return _bits_of_kinds(scripts) & _FOREIGN != 0
@@ -76,7 +72,11 @@ def _starts(ends: np.ndarray) -> np.ndarray:
     return np.concatenate(([0], ends[:-1] + 1))
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=8)
+def _bits_of_points(scripts: frozenset[str]) -> np.ndarray:
+    return _bits_of_kinds(scripts)[character_kinds().kinds]
+
+
 def _bits_of_kinds(scripts: frozenset[str]) -> np.ndarray:
     covers = character_kinds().covers
     is_letter = covers["other_scripts"]

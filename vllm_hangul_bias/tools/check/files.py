@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+import msgspec
+
 from vllm_hangul_bias.tools.check.text import Finding, Judge, Report
 from vllm_hangul_bias.tools.check.totals import Summary
 from vllm_hangul_bias.tools.readers.records import Record, read_records, refusal
@@ -16,7 +18,7 @@ _BATCH_CHARACTERS = 1 << 16
 _BATCH_RECORDS = 256
 
 
-class Place(NamedTuple):
+class Place(msgspec.Struct):
     """A finding in a file. `text_line` counts within the answer, and `line` within the file.
 
     `tool` names the call in whose arguments it stands, and is None in the answer's text.
@@ -36,9 +38,8 @@ class Place(NamedTuple):
 class Places(NamedTuple):
     """What some answers hold, each list in the order of the file."""
 
-    findings: list[Place]
+    findings: list[Place]  # under a policy that has `drift`, also each text's first drifted line
     quoted: list[Place]
-    drifted: list[Place]  # the start of the first such line in each text
 
 
 def check_file(
@@ -48,18 +49,20 @@ def check_file(
     records = read_records(source, prompt_field, columns=[summary.by] if summary.by else [])
     if judge.policy.is_auto:
         records = _with_prompts(records, judge)
+    lists_drift = bool(judge.policy.drift)
     for batch in _batches(records):
-        places = Places([], [], [])
+        places = Places([], [])
         texts = [record.text or "" for record in batch]
         of_text = judge.reports(texts, [record.conversation for record in batch])
         for index, record in enumerate(batch):
             reports = []
-            if index in of_text:
-                reports.append(of_text[index])
-                _add_places(places, record, None, texts[index], reports[-1])
+            if report := of_text.get(index):
+                reports.append(report)
+                _add_places(places, record, None, texts[index], report, lists_drift)
             for tool, arguments in record.tool_calls:
-                reports.append(judge.report(arguments, record.conversation, is_tool_call=True))
-                _add_places(places, record, tool, arguments, reports[-1])
+                report = judge.report(arguments, record.conversation, is_tool_call=True)
+                reports.append(report)
+                _add_places(places, record, tool, arguments, report, lists_drift)
             summary.add(record, reports)
         yield places
 
@@ -95,17 +98,18 @@ def _batches(records: Iterable[Record]) -> Iterator[list[Record]]:
 
 
 def _add_places(
-    places: Places, record: Record, tool: str | None, text: str, report: Report
+    places: Places, record: Record, tool: str | None, text: str, report: Report, lists_drift: bool
 ) -> None:
-    if report.findings or report.quoted:
+    if report.findings:
         places.findings.extend(_in_context(record, tool, text, report.findings))
+    if report.quoted:
         places.quoted.extend(_in_context(record, tool, text, report.quoted))
-    if report.drifted_lines:
+    if lists_drift and report.drifted_lines:
         index = report.drifted_lines[0]
         shown = text.split("\n", index + 1)[index].strip()[:_SHOWN_OF_LINE]
         line = index + 1 if isinstance(text, Document) else record.line
         place = Place(record.file, line, record.id, tool, index + 1, DRIFT, "", shown, "")
-        places.drifted.append(place)
+        places.findings.append(place)
 
 
 def _in_context(

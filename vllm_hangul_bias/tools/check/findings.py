@@ -2,8 +2,6 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
 from vllm_hangul_bias.automaton.matcher import TextVerdicts
 from vllm_hangul_bias.categories import characters
 from vllm_hangul_bias_kernels import tables as t
@@ -37,7 +35,7 @@ def without_cut_character(text: str, *, is_cut_off: bool) -> str:
 
 
 def find_runs(
-    text: str, verdicts: TextVerdicts, allowed: str, origin: int
+    text: str, verdicts: TextVerdicts, allowed: str = "", origin: int = 0
 ) -> tuple[list[Finding], list[Finding]]:
     """Return the banned and broken runs, and those that passed only as a quotation.
 
@@ -49,7 +47,7 @@ def find_runs(
     # Each run has its start, the traits that its characters share, and those characters.
     runs: list[tuple[int, tuple[bool, bool, str], list[str]]] = []
     end = 0
-    for index in np.flatnonzero(is_banned | ends_escape | (points == ord(REPLACEMENT))).tolist():
+    for index in (is_banned | ends_escape | (points == ord(REPLACEMENT))).nonzero()[0].tolist():
         is_escape = ends_escape.item(index)
         character = _spelled(text, index + 1) if is_escape else text[index]
         is_broken = character == REPLACEMENT

@@ -37,25 +37,28 @@ def prose(text: str, modes: np.ndarray | None = None) -> str:
 
 @cache
 def kinds_that_leave_prose() -> np.ndarray:
-    """Return [kinds] bool. An answer with no character of these kinds is prose throughout."""
+    """Return [kinds] bool. An answer with no marker and none of these kinds is all prose."""
     rules = text_rules()
     moves = rules.tables.moves
     start, _ = t.split_state(Matcher(rules, Reading(OFF)).state)
     is_plain = np.zeros(moves.mode.shape[1], dtype=bool)
-    # Some signs leave prose only together, and the first to be tried is kept. So the columns are
-    # tried in the order of how common they are in prose.
+    # Where two characters leave prose only together, the one that is tried first counts as plain.
+    # So letters are tried before signs.
     common = [*range(t.SYLLABLE, rules.masks.alphabet.character_kinds), *b" \n.,", *range(128)]
     common.sort(key=lambda kind: kind < 128 and not chr(kind).isalnum())
     for column in dict.fromkeys(moves.kind_column[common].tolist()):
         is_plain[column] = True
         is_plain[column] = _stays_in_prose(moves, start, is_plain)
-    leaves = ~is_plain[moves.kind_column]
-    # The matcher finds a marker by its name before the tables see it.
-    for name in rules.markers.kinds:
-        kinds = rules.masks.alphabet.point_kind[characters.code_points(name)]
-        if not leaves[kinds].any():
-            leaves[max(kinds.tolist(), key=common.index)] = True
-    return leaves
+    return ~is_plain[moves.kind_column]
+
+
+@cache
+def markers_in_plain_characters() -> list[str]:
+    """Return the markers that `kinds_that_leave_prose` misses, as the matcher reads them whole."""
+    rules, leaves = text_rules(), kinds_that_leave_prose()
+    kinds = rules.masks.alphabet.point_kind
+    names = rules.markers.kinds
+    return [name for name in names if not leaves[kinds[characters.code_points(name)]].any()]
 
 
 def _stays_in_prose(moves: t.Moves, start: int, columns: np.ndarray) -> bool:

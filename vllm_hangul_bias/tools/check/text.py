@@ -5,8 +5,6 @@ from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
-import numpy as np
-
 from vllm_hangul_bias.automaton.matcher import Matcher
 from vllm_hangul_bias.automaton.regions import Grammar
 from vllm_hangul_bias.categories.names import ID_LIST
@@ -14,6 +12,7 @@ from vllm_hangul_bias.policy.conversation import Conversation, Turn
 from vllm_hangul_bias.policy.parser import parse_policy
 from vllm_hangul_bias.policy.policy import Policy, Reading
 from vllm_hangul_bias.tools.check import drift, language
+from vllm_hangul_bias.tools.check.batch import Batch
 from vllm_hangul_bias.tools.check.findings import (
     BROKEN,
     Finding,
@@ -48,6 +47,15 @@ class Report(NamedTuple):
     drifted_lines: list[int]  # indices into `text.split("\n")`
 
 
+class _Read(NamedTuple):
+    """A report that still lacks its drift, and what is needed to find that."""
+
+    report: Report
+    scripts: frozenset[str]  # those that are no drift; none if no language is wanted
+    prose: str
+    values: list[tuple[int, str]]  # each with the line of the text in which it stands
+
+
 class Judge:
     """Holds texts to a policy's bans, and to the language that their conversations want.
 
@@ -62,6 +70,7 @@ class Judge:
     def __init__(self, policy: Policy) -> None:
         entries = tuple(entry for entry in policy.entries if not ID_LIST.fullmatch(entry[0]))
         self.policy = replace(policy, entries=entries)
+        self._has_exceptions = bool(policy.allow or policy.gloss)
         self._own_scripts = language.own_scripts(self.policy)
 
     def report(
@@ -77,36 +86,26 @@ class Judge:
         is_tool_call: `text` is the arguments of a call.
         is_json: a grammar made `text` JSON. An answer that opens as JSON does needs no flag.
         """
-        self.require_prompt(conversation)
-        reading = Reading(self.policy)
-        if _has_prompt(conversation):
-            reading = language.read_conversation(self.policy, conversation)
-        # A rendered prompt is one turn, and its end may open a thought.
-        rendered = conversation[-1].text if conversation and not is_tool_call else ""
-        grammar = Grammar.AFTER_THINKING if is_json else Grammar.NONE
-        lead = _CALL_MARKER * is_tool_call
-        text = lead + text
-        verdicts = Matcher(text_rules(), reading, rendered, grammar).accept_text(text)
-        findings, quoted = find_runs(text, verdicts, self.policy.allow, origin=len(lead))
-        scripts = self._scripts(conversation, reading.policy)
-        lines = _drifted_lines(text, verdicts.modes, conversation, scripts) if scripts else []
-        return Report(reading.policy, findings, quoted, lines)
+        return _with_drift({0: self._read(text, conversation, is_tool_call, is_json)})[0]
 
     def reports(
         self, texts: Sequence[str], conversations: Sequence[Conversation]
     ) -> dict[int, Report]:
         """As `report` for each text, by its index, and much quicker. Clean ones may be left out."""
         if self.policy.is_auto or not texts:
-            return {i: self.report(text, conversations[i]) for i, text in enumerate(texts) if text}
-        unsure, drifted = self._screen(texts)
+            given = [index for index, text in enumerate(texts) if text]
+            return _with_drift({i: self._read(texts[i], conversations[i]) for i in given})
+        to_read, suspect, drifted = self._screen(texts)
         reports = {}
-        for index, lines in drifted.items():
-            # A conversation can only excuse a line: it may want other scripts, or open a thought.
-            if conversations[index]:
-                unsure.add(index)
-            elif self._own_scripts:
-                reports[index] = Report(self.policy, [], [], lines)
-        return reports | {i: self.report(texts[i], conversations[i]) for i in unsure}
+        for index in (suspect | drifted.keys()) - to_read:
+            # A conversation may exempt a character, want other scripts, or open a thought.
+            if conversations[index] or (index in suspect and self._has_exceptions):
+                to_read.add(index)
+            else:
+                findings = self._screen.findings(texts[index]) if index in suspect else []
+                lines = drifted.get(index, []) if self._own_scripts else []
+                reports[index] = Report(self.policy, findings, [], lines)
+        return reports | _with_drift({i: self._read(texts[i], conversations[i]) for i in to_read})
 
     def require_prompt(self, conversation: Conversation) -> None:
         """Raise ValueError if the policy is `auto` and the conversation is empty."""
@@ -116,6 +115,37 @@ class Judge:
     @cached_property
     def _screen(self) -> Screen:
         return Screen(self.policy)
+
+    def _read(
+        self,
+        text: str,
+        conversation: Conversation,
+        is_tool_call: bool = False,
+        is_json: bool = False,
+    ) -> _Read:
+        self.require_prompt(conversation)
+        reading = Reading(self.policy)
+        if _has_prompt(conversation):
+            reading = language.read_conversation(self.policy, conversation)
+        ran = reading.policy
+        if ran.drift:
+            # Here drift is judged by whole lines, and never as a banned first letter.
+            reading = reading._replace(policy=replace(ran, own_drift=0.0), latin_names=())
+        # A rendered prompt is one turn, and its end may open a thought.
+        rendered = conversation[-1].text if conversation and not is_tool_call else ()
+        grammar = Grammar.AFTER_THINKING if is_json else Grammar.NONE
+        lead = _CALL_MARKER * is_tool_call
+        text = lead + text
+        verdicts = Matcher(text_rules(), reading, rendered, grammar).accept_text(text)
+        findings, quoted = find_runs(text, verdicts, ran.allow, origin=len(lead))
+        values, line, counted = [], 0, 0
+        for index, value in readers_values(text, verdicts.modes, conversation):
+            line, counted = line + text.count("\n", counted, index), index
+            values.append((line, value))
+        scripts = self._scripts(conversation, ran)
+        return _Read(
+            Report(ran, findings, quoted, []), scripts, prose(text, verdicts.modes), values
+        )
 
     def _scripts(self, conversation: Conversation, ran: Policy) -> frozenset[str]:
         """Return the scripts that are no drift: the policy's own, and the conversation's."""
@@ -130,16 +160,17 @@ def _has_prompt(conversation: Conversation) -> bool:
     return any(turn.has_media or turn.text.strip() for turn in conversation)
 
 
-def _drifted_lines(
-    text: str, modes: np.ndarray, conversation: Conversation, scripts: frozenset[str]
-) -> list[int]:
-    lines = set(drift.drifted_lines(prose(text, modes), scripts))
-    line = counted = 0
-    for index, value in readers_values(text, modes, conversation):
-        line, counted = line + text.count("\n", counted, index), index
-        if line not in lines and drift.drifted_lines(prose(value), scripts):
-            lines.add(line)
-    return sorted(lines)
+def _with_drift(reads: dict[int, _Read]) -> dict[int, Report]:
+    """Fill in each report's drifted lines. All texts that want the same scripts are one batch."""
+    for scripts in {read.scripts for read in reads.values() if read.scripts}:
+        alike = [read for read in reads.values() if read.scripts == scripts]
+        # The values follow the prose, one to a line.
+        texts = ["\n".join([read.prose, *(value for _, value in read.values)]) for read in alike]
+        for index, lines in drift.drifted_lines(Batch(texts), scripts).items():
+            read = alike[index]
+            origins = [*range(read.prose.count("\n") + 1), *(line for line, _ in read.values)]
+            read.report.drifted_lines.extend(sorted({origins[line] for line in lines}))
+    return {index: read.report for index, read in reads.items()}
 
 
 def check_text(text: str, policy: object = "ko", prompt: str = "") -> list[Finding]:

@@ -36,11 +36,16 @@ class Totals:
         self.texts += 1
         if not reports:
             return
-        _, findings, quoted, drifted_lines = zip(*reports, strict=True)
-        self.with_drift += any(drifted_lines)
-        self.with_quoted += any(quoted)
-        if any(findings):
-            categories = {finding.category for found in findings for finding in found}
+        has_drift = has_quoted = False
+        categories: set[str] = set()
+        for _, findings, quoted, drifted_lines in reports:
+            has_drift |= bool(drifted_lines)
+            has_quoted |= bool(quoted)
+            for finding in findings:
+                categories.add(finding.category)
+        self.with_drift += has_drift
+        self.with_quoted += has_quoted
+        if categories:
             self.with_broken += BROKEN in categories
             self.with_banned += categories != {BROKEN}
             self.texts_by_category.update(sorted(categories))

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 
 import numpy as np
 
@@ -11,6 +12,10 @@ from vllm_hangul_bias_kernels import tables as t
 
 # A string, and the colon that makes it a key. The token limit may have cut off its last quote.
 _STRING = re.compile(r'"((?:[^"\\]+|\\u[0-9a-fA-F]{4}|\\["\\/bfnrt])*)"?(\s*:)?')
+# Matches modes as bytes. Code right after a marker, whose mode is -1, is a tool call.
+_SPAN_OF_MODES = re.compile(
+    rb"(?P<call>(?<=\xff)\%03o+)|[\%03o\%03o]+" % (t.CODE, t.JSON, t.JSON_GLOSS)
+)
 _WORD_OF_KEY = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[가-힣]+")
 _READERS_KEY = re.compile(
     "answer|reply|response|summary|message|body|content|text|explanation|reason|comment|note"
@@ -27,14 +32,15 @@ _SQL = re.compile(
     r"\s*(select\b.{0,2000}\bfrom|insert\s+into|update\s+\S+\s+set|delete\s+from|create\s+table)\b",
     re.IGNORECASE | re.DOTALL,
 )
-_SIGN_OF_CODE = re.compile(r"[{}=<>|\\_]|\w\(|\s--?[a-z]")
+_SIGN_OF_CODE = re.compile(r"[{}=<>|\\_`]|\w\(|\s--?[a-z]")
+_LONGEST_KEY = 100
 _SENTENCE_ENDS = tuple(".!?。！？")
 
 
 def readers_values(
     text: str, modes: np.ndarray, conversation: Conversation
 ) -> Iterator[tuple[int, str]]:
-    """Yield the index and the text of each value for a reader, in JSON and in tool calls.
+    """Yield each line of a value for a reader, in JSON or a tool call, with the value's index.
 
     `modes` are the matcher's for `text`. A value that is copied from the conversation is left out.
     """
@@ -46,28 +52,24 @@ def readers_values(
             if _is_for_reader(key, value, is_call=is_call) and not any(
                 value in turn.text for turn in conversation
             ):
-                lines = value.split("\n")
-                yield index, "\n".join(line for line in lines if not _SIGN_OF_CODE.search(line))
+                lines = value.partition("```")[0].split("\n")
+                yield from ((index, line) for line in lines if not _SIGN_OF_CODE.search(line))
 
 
 def _json_spans(modes: np.ndarray) -> Iterator[tuple[int, int, bool]]:
-    """Yield each stretch of JSON, and each of code that follows a marker, which is a tool call."""
-    modes = np.where(modes == t.JSON_GLOSS, t.JSON, modes)
-    starts = np.flatnonzero(np.diff(modes, prepend=t.MODES)).tolist()
-    for start, stop in zip(starts, [*starts[1:], len(modes)], strict=False):
-        is_call = modes[start] == t.CODE and start > 0 and modes[start - 1] < 0
-        if is_call or modes[start] == t.JSON:
-            # The quote that opens the first key can be what shows that the text is JSON.
-            yield start - (not is_call and start > 0), stop, bool(is_call)
+    """Yield the start and end of each stretch of JSON, and whether it is a tool call."""
+    for span in _SPAN_OF_MODES.finditer(modes.astype(np.uint8).tobytes()):
+        # The quote that opens the first key can be what shows that the text is JSON.
+        yield max(span.start() - 1, 0), span.end(), bool(span["call"])
 
 
 def _values(text: str, start: int, stop: int) -> Iterator[tuple[int, str, str]]:
     """Yield each string value's index, the last key before it, and its text."""
     key = ""
     for match in _STRING.finditer(text, start, stop):
-        string = json.loads(f'"{match[1]}"', strict=False)
+        string = json.loads(f'"{match[1]}"', strict=False) if "\\" in match[1] else match[1]
         if match[2]:
-            key = string
+            key = string[:_LONGEST_KEY]
         else:
             yield match.start(), key, string
 
@@ -79,6 +81,7 @@ def _is_for_reader(key: str, value: str, *, is_call: bool) -> bool:
     return _has_word(_READERS_KEY, key) or (is_sentence and not is_call)
 
 
+@lru_cache(maxsize=1024)
 def _has_word(words: re.Pattern[str], key: str) -> bool:
     """Whether a word of a key such as `searchQueries` or `file_path` is one of `words`."""
     return any(words.fullmatch(word.lower().rstrip("s")) for word in _WORD_OF_KEY.findall(key))
