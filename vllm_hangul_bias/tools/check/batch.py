@@ -1,5 +1,6 @@
-"""Many texts joined into one array, since NumPy's cost lies mostly in the number of calls."""
+"""Many texts in one array, since the cost of NumPy on short texts is the number of calls."""
 
+from bisect import bisect
 from collections.abc import Sequence
 from itertools import accumulate
 
@@ -9,10 +10,17 @@ from vllm_hangul_bias.categories import characters
 
 
 class Batch:
-    """One or more texts, each followed by a line break."""
+    """Texts joined into one, each followed by a line break."""
 
     def __init__(self, texts: Sequence[str]) -> None:
         self.joined = "\n".join([*texts, ""])
-        # Each text's first index in `joined`.
-        self.starts = np.array([0, *accumulate([len(text) + 1 for text in texts[:-1]])])
         self.points = characters.code_points(self.joined)
+        self._bounds = [0, *accumulate([len(text) + 1 for text in texts])]
+        bounds = np.array(self._bounds)
+        # Each is [texts]: the index of a text's first character, and of the break after its last.
+        self.starts, self.ends = bounds[:-1], bounds[1:] - 1
+
+    def locate(self, index: int) -> tuple[int, int]:
+        """Return the text that holds `joined[index]`, and the index within that text."""
+        text = bisect(self._bounds, index) - 1
+        return text, index - self._bounds[text]

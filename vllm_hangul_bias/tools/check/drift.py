@@ -17,7 +17,7 @@ _ADDRESS = re.compile(r"https?://[!-~]+")
 _OWN, _FOREIGN, _IS_UNSPACED, _ENDS_LINE, _SPACE = (1 << bit for bit in range(5))
 
 
-class Lines(NamedTuple):
+class _Lines(NamedTuple):
     """Each field is [lines]."""
 
     ends: np.ndarray  # the index of the line break in the batch
@@ -25,14 +25,23 @@ class Lines(NamedTuple):
     foreign: np.ndarray  # the other words with a letter
 
 
-def drifted_lines(batch: Batch, scripts: frozenset[str]) -> dict[int, list[int]]:
+def drifted_lines(
+    batch: Batch, scripts: frozenset[str], is_prose: np.ndarray | None = None
+) -> dict[int, list[int]]:
     """Return, by each text's index, its lines of five or more words that are mostly foreign.
+
+    `is_prose` is [characters] bool, where only some of them count.
 
     >>> texts = ["네.", "안녕하세요.\\nThis line is in English."]
     >>> drifted_lines(Batch(texts), frozenset(["hangul"]))
     {1: [1]}
     """
-    ends, own, foreign = count_words(batch, scripts)
+    bits = _bits_of_points(scripts).take(batch.points)
+    for address in _ADDRESS.finditer(batch.joined):
+        bits[address.start() : address.end()] = 0
+    if is_prose is not None:
+        bits = np.where(is_prose, bits, bits & _ENDS_LINE | _SPACE)
+    ends, own, foreign = _count_words(bits)
     (lines,) = ((own + foreign >= LEAST_WORDS) & (foreign > own)).nonzero()
     owners = batch.starts.searchsorted(ends[lines], side="right") - 1
     lines -= ends.searchsorted(batch.starts[owners])
@@ -42,11 +51,7 @@ def drifted_lines(batch: Batch, scripts: frozenset[str]) -> dict[int, list[int]]
     return by_text
 
 
-def count_words(batch: Batch, scripts: frozenset[str]) -> Lines:
-    """Count the words of each line, leaving out web addresses."""
-    bits = _bits_of_points(scripts).take(batch.points)
-    for address in _ADDRESS.finditer(batch.joined):
-        bits[address.start() : address.end()] = 0
+def _count_words(bits: np.ndarray) -> _Lines:
     # A word is taken together with the space that ends it.
     (word_ends,) = (bits >= _SPACE).nonzero()
     words = np.bitwise_or.reduceat(bits, _starts(word_ends))
@@ -60,7 +65,7 @@ def count_words(batch: Batch, scripts: frozenset[str]) -> Lines:
         counts *= pairs.clip(min=1)
     (last_words,) = (words & _ENDS_LINE != 0).nonzero()
     own, foreign = np.add.reduceat(counts, _starts(last_words), axis=1)
-    return Lines(word_ends[last_words], own, foreign)
+    return _Lines(word_ends[last_words], own, foreign)
 
 
 def foreign_kinds(scripts: frozenset[str]) -> np.ndarray:

@@ -50,12 +50,15 @@ def check_file(
     if judge.policy.is_auto:
         records = _with_prompts(records, judge)
     lists_drift = bool(judge.policy.drift)
-    for batch in _batches(records):
+    for batch in filter(None, _batches(records)):
         places = Places([], [])
         texts = [record.text or "" for record in batch]
         of_text = judge.reports(texts, [record.conversation for record in batch])
-        for index, record in enumerate(batch):
-            reports = []
+        with_calls = [index for index, record in enumerate(batch) if record.tool_calls]
+        found: dict[int, list[Report]] = {}
+        for index in sorted({*of_text, *with_calls}):
+            record = batch[index]
+            reports = found[index] = []
             if report := of_text.get(index):
                 reports.append(report)
                 _add_places(places, record, None, texts[index], report, lists_drift)
@@ -63,7 +66,7 @@ def check_file(
                 report = judge.report(arguments, record.conversation, is_tool_call=True)
                 reports.append(report)
                 _add_places(places, record, tool, arguments, report, lists_drift)
-            summary.add(record, reports)
+        summary.add(batch, found)
         yield places
 
 

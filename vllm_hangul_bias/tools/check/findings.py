@@ -35,11 +35,11 @@ def without_cut_character(text: str, *, is_cut_off: bool) -> str:
 
 
 def find_runs(
-    text: str, verdicts: TextVerdicts, allowed: str = "", origin: int = 0
+    text: str, verdicts: TextVerdicts, allowed: str
 ) -> tuple[list[Finding], list[Finding]]:
     """Return the banned and broken runs, and those that passed only as a quotation.
 
-    `allowed` is the policy's `allow`. A run's start is counted from the index `origin`.
+    `allowed` is the policy's `allow`, whose characters are exempt and are no quotation.
     """
     points = characters.code_points(text)
     is_banned = verdicts.penalties <= t.BANNED
@@ -62,7 +62,7 @@ def find_runs(
         end = index + 1
     found: tuple[list[Finding], list[Finding]] = ([], [])
     for start, (is_quoted, _, category), letters in runs:
-        found[is_quoted].append(Finding(start - origin, "".join(letters), category))
+        found[is_quoted].append(Finding(start, "".join(letters), category))
     return found
 
 

@@ -14,25 +14,13 @@ from vllm_hangul_bias.tokenizer.vocabulary import Vocabulary
 from vllm_hangul_bias_kernels import tables as t
 
 # Indexed by mode. The last entry is for -1, the mode of a marker.
-_IS_PROSE = np.isin(np.arange(t.MODES + 1), (t.ANSWER, t.OPENING, t.GLOSS))
+IS_PROSE = np.isin(np.arange(t.MODES + 1), (t.ANSWER, t.OPENING, t.GLOSS))
 
 
 @cache
 def text_rules() -> Rules:
     """Text has no tokens, so any vocabulary will do."""
     return Rules(build_masks(Vocabulary([b" "], frozenset())), markers=text_markers())
-
-
-def prose(text: str, modes: np.ndarray | None = None) -> str:
-    """Return `text` with a space for each character that is not prose. Its lines stay.
-
-    `modes` are the matcher's for `text`, where it has been read already.
-    """
-    if modes is None:
-        modes = Matcher(text_rules(), Reading(OFF)).accept_text(text).modes
-    points = characters.code_points(text)
-    is_kept = _IS_PROSE.take(modes) & (points != ord("`")) | (points == ord("\n"))
-    return characters.text_of(np.where(is_kept, points, ord(" ")))
 
 
 @cache
@@ -64,7 +52,7 @@ def markers_in_plain_characters() -> list[str]:
 def _stays_in_prose(moves: t.Moves, start: int, columns: np.ndarray) -> bool:
     seen, fresh = {start}, [start]
     while fresh:
-        if not _IS_PROSE[moves.mode[fresh][:, columns]].all():
+        if not IS_PROSE[moves.mode[fresh][:, columns]].all():
             return False
         fresh = list(set(moves.next_region[fresh][:, columns].ravel().tolist()) - seen)
         seen.update(fresh)

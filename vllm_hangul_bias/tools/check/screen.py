@@ -1,18 +1,15 @@
 """Look at many texts at once, to find the few that the matcher has to read."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from vllm_hangul_bias.automaton.matcher import TextVerdicts
-from vllm_hangul_bias.categories import characters
 from vllm_hangul_bias.categories.character_kinds import character_kinds
 from vllm_hangul_bias.policy.policy import Policy
 from vllm_hangul_bias.tools.check import drift
 from vllm_hangul_bias.tools.check.batch import Batch
-from vllm_hangul_bias.tools.check.findings import REPLACEMENT, Finding, find_runs
+from vllm_hangul_bias.tools.check.findings import REPLACEMENT
 from vllm_hangul_bias.tools.check.language import own_scripts
 from vllm_hangul_bias.tools.check.prose import (
     kinds_that_leave_prose,
@@ -26,10 +23,9 @@ _SUSPECT, _LEAVES_PROSE, _FOREIGN = (1 << bit for bit in range(3))
 
 
 class Screened(NamedTuple):
-    """Texts are given by their index. One that stands in no field has no fault."""
+    """Texts are given by their index. One that stands in neither field has no fault."""
 
-    mixed: set[int]  # it may have a fault, and may hold more than prose
-    suspect: set[int]  # it is all prose, and has a character that is broken or may be banned
+    unsure: list[int]  # it may have a finding, or it may drift and may hold more than prose
     drifted_lines: dict[int, list[int]]  # out of the policy's own language, if it is all prose
 
 
@@ -39,9 +35,7 @@ class Screen:
     def __init__(self, policy: Policy) -> None:
         self._scripts = own_scripts(policy)
         is_foreign = drift.foreign_kinds(self._scripts)
-        penalty = text_rules().compile(replace(policy, own_drift=0.0)).tables.penalty
-        penalty = penalty[:, : len(is_foreign)]
-        self._prose_penalty = penalty[t.ANSWER]
+        penalty = text_rules().compile(policy).tables.penalty[:, : len(is_foreign)]
         is_suspect = (penalty <= t.BANNED).any(axis=0)
         # A backslash may start the escape of any character.
         is_suspect[character_kinds().kinds[[ord(REPLACEMENT), ord("\\")]]] = True
@@ -55,14 +49,5 @@ class Screen:
         for name in markers_in_plain_characters():
             if name in batch.joined:
                 bits[[name in text for text in texts]] |= _LEAVES_PROSE
-        is_mixed = (bits & _LEAVES_PROSE != 0) & (bits != _LEAVES_PROSE)
-        is_suspect = bits & (_SUSPECT | _LEAVES_PROSE) == _SUSPECT
-        mixed, suspect = (set(mask.nonzero()[0].tolist()) for mask in (is_mixed, is_suspect))
-        return Screened(mixed, suspect, drift.drifted_lines(batch, self._scripts))
-
-    def findings(self, text: str) -> list[Finding]:
-        """Return the findings in a text that is all prose, with no gloss and nothing exempt."""
-        kinds = character_kinds().kinds.take(characters.code_points(text))
-        modes, is_exempt = np.full(len(text), t.ANSWER), np.zeros(len(text), dtype=bool)
-        verdicts = TextVerdicts(modes, kinds, self._prose_penalty.take(kinds), is_exempt)
-        return find_runs(text, verdicts)[0]
+        (unsure,) = ((bits & _SUSPECT != 0) | (bits == _LEAVES_PROSE | _FOREIGN)).nonzero()
+        return Screened(unsure.tolist(), drift.drifted_lines(batch, self._scripts))

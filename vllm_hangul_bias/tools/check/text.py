@@ -5,7 +5,9 @@ from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
-from vllm_hangul_bias.automaton.matcher import Matcher
+import numpy as np
+
+from vllm_hangul_bias.automaton.matcher import Matcher, TextVerdicts
 from vllm_hangul_bias.automaton.regions import Grammar
 from vllm_hangul_bias.categories.names import ID_LIST
 from vllm_hangul_bias.policy.conversation import Conversation, Turn
@@ -20,9 +22,11 @@ from vllm_hangul_bias.tools.check.findings import (
     without_cut_character,
 )
 from vllm_hangul_bias.tools.check.language import wants_non_latin
-from vllm_hangul_bias.tools.check.prose import prose, text_rules
+from vllm_hangul_bias.tools.check.prose import IS_PROSE, text_rules
 from vllm_hangul_bias.tools.check.screen import Screen
+from vllm_hangul_bias.tools.check.shortcut import Shortcut
 from vllm_hangul_bias.tools.check.values import readers_values
+from vllm_hangul_bias_kernels import tables as t
 
 __all__ = [
     "BROKEN",
@@ -30,7 +34,6 @@ __all__ = [
     "Judge",
     "Report",
     "check_text",
-    "prose",
     "wants_non_latin",
     "without_cut_character",
 ]
@@ -47,15 +50,6 @@ class Report(NamedTuple):
     drifted_lines: list[int]  # indices into `text.split("\n")`
 
 
-class _Read(NamedTuple):
-    """A report that still lacks its drift, and what is needed to find that."""
-
-    report: Report
-    scripts: frozenset[str]  # those that are no drift; none if no language is wanted
-    prose: str
-    values: list[tuple[int, str]]  # each with the line of the text in which it stands
-
-
 class Judge:
     """Holds texts to a policy's bans, and to the language that their conversations want.
 
@@ -70,7 +64,6 @@ class Judge:
     def __init__(self, policy: Policy) -> None:
         entries = tuple(entry for entry in policy.entries if not ID_LIST.fullmatch(entry[0]))
         self.policy = replace(policy, entries=entries)
-        self._has_exceptions = bool(policy.allow or policy.gloss)
         self._own_scripts = language.own_scripts(self.policy)
 
     def report(
@@ -86,26 +79,47 @@ class Judge:
         is_tool_call: `text` is the arguments of a call.
         is_json: a grammar made `text` JSON. An answer that opens as JSON does needs no flag.
         """
-        return _with_drift({0: self._read(text, conversation, is_tool_call, is_json)})[0]
+        self.require_prompt(conversation)
+        reading = Reading(self.policy)
+        if _has_prompt(conversation):
+            reading = language.read_conversation(self.policy, conversation)
+        # A rendered prompt is one turn, and its end may open a thought.
+        rendered = conversation[-1].text if conversation and not is_tool_call else ()
+        grammar = Grammar.AFTER_THINKING if is_json else Grammar.NONE
+        matcher = Matcher(text_rules(), _without_drift(reading), rendered, grammar)
+        lead = _CALL_MARKER * is_tool_call
+        batch, scripts = Batch([lead + text]), self._scripts(conversation, reading.policy)
+        verdicts = matcher.accept_text(batch.joined)
+        (report,) = _reports(batch, verdicts, reading.policy, scripts, conversation)
+        for runs in (report.findings, report.quoted):
+            runs[:] = [run._replace(start=run.start - len(lead)) for run in runs]
+        return report
 
     def reports(
         self, texts: Sequence[str], conversations: Sequence[Conversation]
     ) -> dict[int, Report]:
         """As `report` for each text, by its index, and much quicker. Clean ones may be left out."""
-        if self.policy.is_auto or not texts:
-            given = [index for index, text in enumerate(texts) if text]
-            return _with_drift({i: self._read(texts[i], conversations[i]) for i in given})
-        to_read, suspect, drifted = self._screen(texts)
-        reports = {}
-        for index in (suspect | drifted.keys()) - to_read:
-            # A conversation may exempt a character, want other scripts, or open a thought.
-            if conversations[index] or (index in suspect and self._has_exceptions):
-                to_read.add(index)
+        if self.policy.is_auto:
+            return {i: self.report(text, conversations[i]) for i, text in enumerate(texts) if text}
+        unsure, drifted = self._screen(texts)
+        reports, together = {}, []
+        for index in unsure:
+            drifted.pop(index, None)
+            if conversations[index] or not self._shortcut.takes(texts[index]):
+                reports[index] = self.report(texts[index], conversations[index])
             else:
-                findings = self._screen.findings(texts[index]) if index in suspect else []
-                lines = drifted.get(index, []) if self._own_scripts else []
-                reports[index] = Report(self.policy, findings, [], lines)
-        return reports | _with_drift({i: self._read(texts[i], conversations[i]) for i in to_read})
+                together.append(index)
+        if together:
+            batch = Batch([texts[index] for index in together])
+            found = _reports(batch, self._shortcut(batch), self.policy, self._own_scripts)
+            reports.update(zip(together, found, strict=True))
+        for index, lines in drifted.items():
+            # A conversation may want other scripts, or open a thought.
+            if conversations[index]:
+                reports[index] = self.report(texts[index], conversations[index])
+            elif self._own_scripts:
+                reports[index] = Report(self.policy, [], [], lines)
+        return reports
 
     def require_prompt(self, conversation: Conversation) -> None:
         """Raise ValueError if the policy is `auto` and the conversation is empty."""
@@ -114,38 +128,11 @@ class Judge:
 
     @cached_property
     def _screen(self) -> Screen:
-        return Screen(self.policy)
+        return Screen(_without_drift(Reading(self.policy)).policy)
 
-    def _read(
-        self,
-        text: str,
-        conversation: Conversation,
-        is_tool_call: bool = False,
-        is_json: bool = False,
-    ) -> _Read:
-        self.require_prompt(conversation)
-        reading = Reading(self.policy)
-        if _has_prompt(conversation):
-            reading = language.read_conversation(self.policy, conversation)
-        ran = reading.policy
-        if ran.drift:
-            # Here drift is judged by whole lines, and never as a banned first letter.
-            reading = reading._replace(policy=replace(ran, own_drift=0.0), latin_names=())
-        # A rendered prompt is one turn, and its end may open a thought.
-        rendered = conversation[-1].text if conversation and not is_tool_call else ()
-        grammar = Grammar.AFTER_THINKING if is_json else Grammar.NONE
-        lead = _CALL_MARKER * is_tool_call
-        text = lead + text
-        verdicts = Matcher(text_rules(), reading, rendered, grammar).accept_text(text)
-        findings, quoted = find_runs(text, verdicts, ran.allow, origin=len(lead))
-        values, line, counted = [], 0, 0
-        for index, value in readers_values(text, verdicts.modes, conversation):
-            line, counted = line + text.count("\n", counted, index), index
-            values.append((line, value))
-        scripts = self._scripts(conversation, ran)
-        return _Read(
-            Report(ran, findings, quoted, []), scripts, prose(text, verdicts.modes), values
-        )
+    @cached_property
+    def _shortcut(self) -> Shortcut:
+        return Shortcut(Matcher(text_rules(), _without_drift(Reading(self.policy))))
 
     def _scripts(self, conversation: Conversation, ran: Policy) -> frozenset[str]:
         """Return the scripts that are no drift: the policy's own, and the conversation's."""
@@ -156,21 +143,53 @@ class Judge:
         return self._own_scripts | language.wanted_scripts(conversation)
 
 
+def _without_drift(reading: Reading) -> Reading:
+    """Here drift is judged by whole lines, so `drift=ban` must not ban a first letter."""
+    if not reading.policy.drift:
+        return reading
+    return reading._replace(policy=replace(reading.policy, own_drift=0.0), latin_names=())
+
+
 def _has_prompt(conversation: Conversation) -> bool:
     return any(turn.has_media or turn.text.strip() for turn in conversation)
 
 
-def _with_drift(reads: dict[int, _Read]) -> dict[int, Report]:
-    """Fill in each report's drifted lines. All texts that want the same scripts are one batch."""
-    for scripts in {read.scripts for read in reads.values() if read.scripts}:
-        alike = [read for read in reads.values() if read.scripts == scripts]
-        # The values follow the prose, one to a line.
-        texts = ["\n".join([read.prose, *(value for _, value in read.values)]) for read in alike]
-        for index, lines in drift.drifted_lines(Batch(texts), scripts).items():
-            read = alike[index]
-            origins = [*range(read.prose.count("\n") + 1), *(line for line, _ in read.values)]
-            read.report.drifted_lines.extend(sorted({origins[line] for line in lines}))
-    return {index: read.report for index, read in reads.items()}
+def _reports(
+    batch: Batch,
+    verdicts: TextVerdicts,
+    ran: Policy,
+    scripts: frozenset[str],
+    conversation: Conversation = (),
+) -> list[Report]:
+    """Return a report for each text. With no `scripts`, no language is wanted and none drifts."""
+    # The line break after each text is the batch's own.
+    verdicts.penalties[batch.ends], verdicts.modes[batch.ends] = 0, t.ANSWER
+    reports = [Report(ran, [], [], []) for _ in range(len(batch.starts))]
+    for is_quoted, runs in enumerate(find_runs(batch.joined, verdicts, ran.allow)):
+        for index, characters, category in runs:
+            text, start = batch.locate(index)
+            listed = reports[text].quoted if is_quoted else reports[text].findings
+            listed.append(Finding(start, characters, category))
+    if scripts:
+        for text, line in sorted(_drifted_lines(batch, verdicts.modes, scripts, conversation)):
+            reports[text].drifted_lines.append(line)
+    return reports
+
+
+def _drifted_lines(
+    batch: Batch, modes: np.ndarray, scripts: frozenset[str], conversation: Conversation
+) -> set[tuple[int, int]]:
+    """Return each text's index with each line in which its prose or a value has drifted."""
+    in_prose = drift.drifted_lines(batch, scripts, IS_PROSE.take(modes))
+    found = {(text, line) for text, lines in in_prose.items() for line in lines}
+    if values := list(readers_values(batch.joined, modes, conversation)):
+        (breaks,) = (batch.points == ord("\n")).nonzero()
+        for nth in drift.drifted_lines(Batch([value for _, value in values]), scripts):
+            index = values[nth][0]
+            text, offset = batch.locate(index)
+            first, last = breaks.searchsorted((index - offset, index)).tolist()
+            found.add((text, last - first))
+    return found
 
 
 def check_text(text: str, policy: object = "ko", prompt: str = "") -> list[Finding]:

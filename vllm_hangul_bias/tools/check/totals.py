@@ -1,7 +1,7 @@
 """Count the answers of a run, in all and by group."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -29,13 +29,8 @@ class Totals:
     without_text: int = 0
     texts_by_category: Counter[str] = field(default_factory=Counter)
 
-    def add(self, record: Record, reports: Sequence[Report]) -> None:
-        if record.text is None and not record.tool_calls:
-            self.without_text += 1
-            return
-        self.texts += 1
-        if not reports:
-            return
+    def add_verdicts(self, reports: Sequence[Report]) -> None:
+        """Count what was found in one answer: in its text and in its tool calls."""
         has_drift = has_quoted = False
         categories: set[str] = set()
         for _, findings, quoted, drifted_lines in reports:
@@ -57,20 +52,35 @@ class Summary:
 
     by: str | None = None
     totals: Totals = field(default_factory=Totals)
-    groups: dict[str | None, Totals] = field(default_factory=dict)
-    # Plain tuples are counted, because making a FieldsRead for each answer is slow.
-    _counts: dict[tuple[str, str, str], int] = field(default_factory=lambda: defaultdict(int))
+    groups: dict[str | None, Totals] = field(default_factory=lambda: defaultdict(Totals))
+    fields_read: Counter[FieldsRead] = field(default_factory=Counter)
 
-    @property
-    def fields_read(self) -> dict[FieldsRead, int]:
-        return {FieldsRead(*key): count for key, count in self._counts.items()}
-
-    def add(self, record: Record, reports: Sequence[Report]) -> None:
-        """Count an answer. `reports` are on its text and its tool calls, unless they are clean."""
-        self.totals.add(record, reports)
-        if record.text is not None or record.tool_calls:
-            self._counts[record.file, record.field, record.prompt_field] += 1
+    def add(self, records: Sequence[Record], reports: Mapping[int, Sequence[Report]]) -> None:
+        """Count a batch of answers. `reports` has, by index, those that may not be clean."""
+        # Plain tuples are counted, because making a FieldsRead for each answer is slow.
+        read = Counter(
+            [
+                (r.file, r.field, r.prompt_field)
+                for r in records
+                if r.text is not None or r.tool_calls
+            ]
+        )
+        self.fields_read.update({FieldsRead(*key): count for key, count in read.items()})
+        self.totals.texts += read.total()
+        self.totals.without_text += len(records) - read.total()
+        for found in reports.values():
+            self.totals.add_verdicts(found)
         if self.by:
-            self.groups.setdefault(record.value(self.by), Totals()).add(record, reports)
-            if len(self.groups) > MOST_GROUPS:
-                raise ValueError(f"--by {self.by} is over the limit of {MOST_GROUPS:,} groups.")
+            self._add_to_groups(self.by, records, reports)
+
+    def _add_to_groups(
+        self, by: str, records: Sequence[Record], reports: Mapping[int, Sequence[Report]]
+    ) -> None:
+        for index, record in enumerate(records):
+            group = self.groups[record.value(by)]
+            has_text = record.text is not None or bool(record.tool_calls)
+            group.texts += has_text
+            group.without_text += not has_text
+            group.add_verdicts(reports.get(index, ()))
+        if len(self.groups) > MOST_GROUPS:
+            raise ValueError(f"--by {by} is over the limit of {MOST_GROUPS:,} groups.")
