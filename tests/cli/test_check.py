@@ -89,13 +89,15 @@ def test_totals(check):
     texts = ["깨끗", "中 и 中", "깨\ufffd", "\ufffd\x00\ufffd", "", None]
     status, report = check("a.jsonl", jsonl(*({"answer": text} for text in texts)))
     assert found(report) == ["中", "и", "中", "\ufffd", "\ufffd", "\x00", "\ufffd"]
-    del report["findings"], report["read"]
+    del report["findings"], report["quoted"], report["read"]
     assert (status, report) == (
         1,
         {
             "texts": 5,
             "with_banned": 2,
             "with_broken": 2,
+            "with_drift": 0,
+            "with_quoted": 0,
             "without_text": 1,
             "texts_by_category": {"han": 1, "cyrillic": 1, "broken": 2, "unprintable": 1},
         },
@@ -144,6 +146,102 @@ def test_a_logged_answer_does_not_quote_itself(check):
     assert found(check("a.jsonl", jsonl({"messages": turns}), "--prompt-field=messages")[1]) == [
         "料"
     ]
+
+
+ESCAPED = json.dumps({"t": "会议"})
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        jsonl(chat(None, ESCAPED)),
+        jsonl(responses_api("", ESCAPED)),
+        jsonl({"answer": ESCAPED}),
+        jsonl({"answer": f"결과:\n```json\n{ESCAPED}\n```"}),
+        server_sent(chat_chunks(ESCAPED)),
+        server_sent(chat_chunks("", ESCAPED)),
+        "data: " + json.dumps({"choices": [{"index": 0, "delta": {"content": '"会议"'}}]}),
+    ],
+)
+def test_escapes_are_found_as_the_characters_that_they_spell(check, content):
+    status, report = check("a.log", content)
+    (finding,) = report["findings"]
+    assert (status, finding["before"][-1], finding["text"], finding["after"][0]) == (
+        1,
+        '"',
+        "会议",
+        '"',
+    )
+
+
+ENGLISH = "The capital of Korea is Seoul."
+TRAFFIC = jsonl(
+    {"kind": "drift", "prompt": "수도가 어디야?", "answer": f"네.\n{ENGLISH}"},
+    {"kind": "right", "prompt": "What is the capital of Korea?", "answer": ENGLISH},
+    {"kind": "right", "prompt": "영어로 번역해줘: 한국의 수도는 서울이다", "answer": ENGLISH},
+    {"kind": "name", "prompt": "담당자는 佐藤 부장이다. 누구야?", "answer": "佐藤 부장입니다"},
+)
+
+
+@pytest.mark.parametrize(
+    ("policy", "fails"),
+    [("ko", False), ("auto, drift=0", False), ("ko-prefer", True), ("auto", True)],
+)
+def test_drift_is_always_counted_and_fails_only_a_policy_that_has_it(check, policy, fails):
+    status, report = check("a.jsonl", TRAFFIC, "--policy", policy, "--by=kind")
+    groups = [(of["value"], of["with_drift"], of["with_quoted"]) for of in report["groups"]]
+    assert groups == [("drift", 1, 0), ("right", 0, 0), ("name", 0, 1)]
+    assert (status, report["with_drift"], report["with_quoted"]) == (fails, 1, 1)
+    places = [
+        (at["line"], at["text_line"], at["category"], at["text"]) for at in report["findings"]
+    ]
+    assert places == [(1, 2, "drift", ENGLISH)] * fails
+    assert [(at["line"], at["text"]) for at in report["quoted"]] == [(4, "佐藤")]
+
+
+def test_drift_and_quotations_in_the_text_output(tmp_path, capsys):
+    path = tmp_path / "a.jsonl"
+    path.write_text(TRAFFIC)
+    assert main(["check", str(path), "--policy=auto", "--by=kind"]) == 1
+    assert {
+        f"{path}:1: drift: ⟦{ENGLISH}⟧",
+        f"{path}:4: quoted han: ⟦佐藤⟧ 부장입니다",
+        "With a drifted line: 1 (25.0%)",
+        "With a character quoted from the prompt: 1 (25.0%)",
+        "  name: texts 1, banned 0 (0.0%), broken 0 (0.0%), drift 0 (0.0%), quoted 1 (100.0%)",
+    } <= set(capsys.readouterr().out.splitlines())
+
+
+def test_drift_with_no_prompt_and_in_a_tool_call(check):
+    calls = [chat(None, json.dumps({key: ENGLISH})) for key in ("query", "message")]
+    _, report = check("a.jsonl", jsonl(chat(ENGLISH), *calls), "--policy=ko-prefer")
+    assert [(at["line"], at["tool"]) for at in report["findings"]] == [(1, None), (3, "save")]
+
+
+def test_auto_judges_each_answer_by_its_own_conversation(check):
+    prompts = ["日本の首都はどこですか？", "일본의 수도는 어디야?"]
+    rows = jsonl(*({"prompt": prompt, "answer": "東京"} for prompt in prompts))
+    assert [at["line"] for at in check("a.jsonl", rows, "--policy=auto")[1]["findings"]] == [2]
+    for bare in ({"answer": "東京"}, {"prompt": " ", "answer": "네"}, chat(None, "{}")):
+        status, error = check("a.jsonl", rows + jsonl(bare), "--policy=auto")
+        assert status == 2
+        assert "line 3: auto takes the language from the prompt" in error
+
+
+@pytest.mark.parametrize(("end", "expected"), [("<think>\n", ([], 0)), ("", (["想"], 1))])
+def test_a_rendered_prompt_may_open_the_thought(check, end, expected):
+    prompt = f"<|im_start|>user\n한국어로 답해줘<|im_end|>\n<|im_start|>assistant\n{end}"
+    row = {"rendered": prompt, "answer": f"{ENGLISH} 想\n</think>네"}
+    _, report = check(
+        "a.jsonl", jsonl(row), "--prompt-field=rendered", "--policy=ko, thinking=utf8"
+    )
+    assert (found(report), report["with_drift"]) == expected
+
+
+def test_findings_before_a_bad_row_are_shown(tmp_path, capsys):
+    (tmp_path / "a.jsonl").write_text('{"answer": "中"}\n{"answer": "')
+    assert main(["check", str(tmp_path / "a.jsonl")]) == 2
+    assert "⟦中⟧" in capsys.readouterr().out
 
 
 ROWS = [{"answer": text} for text in ANSWERS]
@@ -278,9 +376,9 @@ def test_ids_fields_and_groups_are_shown(tmp_path, capsys):
         f"Read in {path}: 2 from response.body.choices.*.message; prompt: none",
         f"Read in {path}: 1 from 답변; prompt: 질문",
         "By model:",
-        "  m: texts 1, banned 0 (0.0%), broken 0 (0.0%)",
-        "  n\\x1b: texts 1, banned 1 (100.0%), broken 0 (0.0%)",
-        "  (none): texts 1, banned 0 (0.0%), broken 0 (0.0%)",
+        "  m: texts 1, banned 0 (0.0%), broken 0 (0.0%), drift 0 (0.0%), quoted 0 (0.0%)",
+        "  n\\x1b: texts 1, banned 1 (100.0%), broken 0 (0.0%), drift 0 (0.0%), quoted 0 (0.0%)",
+        "  (none): texts 1, banned 0 (0.0%), broken 0 (0.0%), drift 0 (0.0%), quoted 0 (0.0%)",
     ]
 
 

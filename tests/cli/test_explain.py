@@ -52,6 +52,51 @@ def test_context_counts(model, capsys, text, options, refused):
     assert [token["text"] for token in tokens if token["refused"]] == ["會議"] * refused
 
 
+@pytest.mark.parametrize(
+    ("policy", "prompt", "presets", "allowed_by"),
+    [
+        ("ko", "", {"other_scripts=ban": "ko"}, ["allow=會議", "han=0"]),
+        ("ko, allow=契", "", {"other_scripts=ban": "ko"}, ["allow=契會議", "han=0"]),
+        ("ko", "會議", {"other_scripts=ban": "ko"}, ["allow=會議", "quote=always", "han=0"]),
+        ("hanja=ban", "", {}, ["allow=會議", "hanja=0"]),
+    ],
+)
+def test_a_refused_name_shows_its_preset_and_what_allows_it(
+    model, capsys, policy, prompt, presets, allowed_by
+):
+    (token,) = explained(capsys, model, "會議", "--policy", policy, "--prompt", prompt)
+    assert (token["presets"], token["allowed_by"]) == (presets, allowed_by)
+
+
+def test_the_table_names_the_preset_and_the_remedies(model, capsys):
+    assert main(["explain", model, "會議", "--policy", "ko"]) == 0
+    out = capsys.readouterr().out
+    assert "preset ko: other_scripts=ban" in out
+    assert "add 'allow=會議' or 'han=0' to the policy" in out
+    assert "--prompt" in out
+
+
+def test_auto_shows_what_it_became_and_its_drift(model, capsys):
+    arguments = [model, "a", "--policy", "auto", "--prompt", "수도가 어디야?"]
+    (token,) = explained(capsys, *arguments)
+    assert (token["policy"], token["presets"]) == ("ko, drift=-6", {"drift=-6": "auto"})
+    assert main(["explain", *arguments]) == 0
+    assert "auto becomes: ko, drift=-6\n" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause", "allowed_by"),
+    [
+        (["a", "--policy", "ko, drift=ban"], "drift=ban", "drift=0"),
+        (["--ids", "5000", "--policy", "ko"], "id past the tokenizer's end", None),
+    ],
+)
+def test_causes_that_are_no_category(model, capsys, arguments, cause, allowed_by):
+    (token,) = explained(capsys, model, *arguments)
+    assert (token["refused"], token["causes"]) == (True, [cause])
+    assert token["allowed_by"][-1:] == ([allowed_by] if allowed_by else [])
+
+
 def test_the_table_is_inert_and_aligned(model, capsys):
     assert main(["explain", model, "삼겹살[bold]x:smile:\x1b\u202e會議\n", "--policy", "ko"]) == 0
     out = capsys.readouterr().out
@@ -93,6 +138,7 @@ def test_only_long_work_shows_progress(model, capsys):
         (["--ids", "1,x"], "'x'"),
         (["--ids", "999999"], "last id"),
         (["\udcb0\udca1"], "not UTF-8"),
+        (["가", "--policy", "auto"], "Give it with --prompt"),
         (["가", "--policy", "hangle=1"], "'hangul'"),
         (["가", "--policy", "ids.mine=1"], "ids.mine"),
     ],

@@ -12,11 +12,13 @@ from hypothesis import strategies as st
 from support.toy import END, MARKERS, random_spec, random_text, toy
 from vllm_hangul_bias.hf import processor as hf
 from vllm_hangul_bias.policy.parser import parse_policy
-from vllm_hangul_bias.tools.check.files import Summary, check_file
-from vllm_hangul_bias.tools.check.text import Auditor
+from vllm_hangul_bias.tools.check.files import check_file
+from vllm_hangul_bias.tools.check.text import Judge
+from vllm_hangul_bias.tools.check.totals import Summary
 from vllm_hangul_bias.tools.readers.rows import Source
 
 STEPS = 80
+NO_BANS = ("broken", "drift")
 SEEDS = st.integers(0, 2**32)
 
 
@@ -59,8 +61,9 @@ def findings(seed, path, *, filtered):
     if not text(answer).strip():
         return []  # `check` refuses a file with no text
     path.write_text(json.dumps({"prompt": text(prompt), "answer": text(answer)}))
-    places = check_file(Source(str(path)), Auditor(parse_policy(spec)), Summary(), "prompt")
-    return [(spec, text(prompt), text(answer), p) for p in places if p.category != "broken"]
+    batches = check_file(Source(str(path)), Judge(parse_policy(spec)), Summary(), "prompt")
+    places = [place for batch in batches for place in batch.findings]
+    return [(spec, text(prompt), text(answer), p) for p in places if p.category not in NO_BANS]
 
 
 @settings(max_examples=150)

@@ -13,9 +13,9 @@ from vllm_hangul_bias.tools.readers.rows import Document, Source
 CONTEXT = 20
 DRIFT = "drift"
 _SHOWN_OF_LINE = 60
-# A batch ends at either size. Its arrays then fit in the processor's cache.
-_BATCH_CHARACTERS = 1 << 16
-_BATCH_RECORDS = 256
+# A batch ends at either size. Larger ones are no quicker.
+_BATCH_CHARACTERS = 1 << 17
+_BATCH_RECORDS = 512
 
 
 class Place(msgspec.Struct):

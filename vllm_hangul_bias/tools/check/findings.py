@@ -1,5 +1,6 @@
 """From the matcher's verdict on each character to runs of banned, broken and quoted ones."""
 
+import re
 from typing import NamedTuple
 
 from vllm_hangul_bias.automaton.matcher import TextVerdicts
@@ -10,6 +11,9 @@ BROKEN = "broken"
 # In finished text, this is all that remains of bytes that were not UTF-8.
 REPLACEMENT = "\ufffd"
 _ESCAPE_LENGTH = len(r"\u6703")
+_SURROGATES = re.compile(
+    r"\\u[dD](?:[89abAB]HH\\u[dD][c-fC-F]HH|(?P<half>[89a-fA-F]HH))".replace("H", "[0-9a-fA-F]")
+)
 
 
 class Finding(NamedTuple):
@@ -42,14 +46,24 @@ def find_runs(
     `allowed` is the policy's `allow`, whose characters are exempt and are no quotation.
     """
     points = characters.code_points(text)
-    is_banned = verdicts.penalties <= t.BANNED
-    ends_escape = (points < 128) & (verdicts.kinds >= t.SYLLABLE)
+    is_character = verdicts.kinds != t.INVALID
+    is_banned = (verdicts.penalties <= t.BANNED) & is_character
+    ends_escape = (points < 128) & (verdicts.kinds >= t.SYLLABLE) & is_character
+    # Half a surrogate pair is no character, so the matcher finishes none there.
+    halves = {
+        escape.end() - 1
+        for escape in _SURROGATES.finditer(text)
+        if escape["half"] and verdicts.kinds[escape.start() + 1] == t.CONTROL
+    }
+    ends_escape[list(halves)] = True
     # Each run has its start, the traits that its characters share, and those characters.
     runs: list[tuple[int, tuple[bool, bool, str], list[str]]] = []
     end = 0
     for index in (is_banned | ends_escape | (points == ord(REPLACEMENT))).nonzero()[0].tolist():
         is_escape = ends_escape.item(index)
-        character = _spelled(text, index + 1) if is_escape else text[index]
+        character = text[index]
+        if is_escape:
+            character = REPLACEMENT if index in halves else _spelled(text, index + 1)
         is_broken = character == REPLACEMENT
         is_exempt = verdicts.is_exempt.item(index) and not is_broken
         if not (is_broken or is_banned[index]) or (is_exempt and character in allowed):
