@@ -14,9 +14,9 @@ from itertools import starmap
 from pathlib import Path
 from typing import NamedTuple
 
-# It runs the version in the working directory, whichever one is installed.
+# This runs the version in the working directory, whatever version is installed.
 CHECK = "import sys; sys.path[:0] = ['.', 'kernels']; import vllm_hangul_bias.cli as c; c.main()"
-# The simplest program that gives the same totals. It knows no regions, and lists no findings.
+# The simplest program that counts banned texts. It knows no regions or drift, and lists nothing.
 PLAIN_LOOP = r"""
 import json, sys, regex
 foreign = regex.compile(r"[^\p{Hangul}\p{Latin}\p{Greek}\p{Common}\p{Inherited}]")
@@ -76,7 +76,7 @@ def main() -> None:
             }
             if args.beside:
                 programs[f"`check --json` of {args.beside.name}"] = (check, args.beside)
-            # In turns, so that both meet the same load.
+            # The programs take turns, so that all meet the same load.
             rounds = [list(starmap(measure, programs.values())) for _ in range(args.repeats)]
             for name, runs in zip(programs, zip(*rounds, strict=True), strict=True):
                 seconds = [run.cpu_seconds for run in runs]
