@@ -1,6 +1,7 @@
 """`hangul-bias check`: audit saved answers, with no model."""
 
 import argparse
+import heapq
 import json
 import shutil
 import sys
@@ -87,7 +88,7 @@ def _print_places(batches: Iterator[Places]) -> None:
     for findings, quoted in batches:
         for place in quoted:
             place.category = f"quoted {place.category}"
-        for place in sorted(findings + quoted, key=lambda at: at.line):
+        for place in heapq.merge(findings, quoted, key=lambda at: at.line):
             print(_describe(place))
 
 

@@ -117,7 +117,7 @@ class Explainer:
         """Try the likely additions, narrowest first, and return those that work."""
         rules, policy = self.matcher.rules, self.matcher.policy
         kinds = rules.masks.alphabet.point_kind[code_points(written)]
-        is_banned = (self.matcher.tables.penalty[:, kinds] <= t.BANNED).any(axis=0)
+        is_banned = self.matcher.tables.penalty[:, kinds].min(axis=0) <= t.BANNED
         banned = list(compress(written, is_banned))
         own_bans = [name for name, w in causes.items() if w < 0 and not self._preset_of(name)]
         additions = [

@@ -34,13 +34,14 @@ def generate(words, spec, prompt, rng):
         processor = hf.HangulBiasLogitsProcessor(None, spec, len(prompt) + STEPS)
     row, wanted = list(prompt), []
     # It writes each marker as its token. Text cannot show that other tokens spelled one.
-    ends_spelled_marker = torch.tensor([type(t) is bytes and b">" in t for t in words.tokens])
+    # The plugin also lets the letters of a marker pass while it is still being spelled.
+    spells_marker = torch.tensor([type(t) is bytes and bool({*b"<>"} & {*t}) for t in words.tokens])
     noise = torch.Generator().manual_seed(rng.getrandbits(32))
     for _ in range(STEPS):
         wanted = wanted or words.random_ids(rng, 1)
         scores = torch.randn(1, len(words.tokens), generator=noise)
         scores[0, wanted.pop(0)] += 300
-        scores[0, ends_spelled_marker] -= 1000
+        scores[0, spells_marker] -= 1000
         token = processor(torch.tensor([row]), scores).argmax().item()
         if token == words.ids[END]:
             break

@@ -1,6 +1,7 @@
 """Judge files of answers as a stream."""
 
 from collections.abc import Iterable, Iterator
+from time import monotonic
 from typing import NamedTuple
 
 import msgspec
@@ -16,6 +17,8 @@ _SHOWN_OF_LINE = 60
 # A batch ends at either size. Larger ones are no quicker.
 _BATCH_CHARACTERS = 1 << 17
 _BATCH_RECORDS = 512
+# A row may hold much beside its answer, such as an image. The time to read it bounds that memory.
+_BATCH_SECONDS = 0.03
 
 
 class Place(msgspec.Struct):
@@ -83,16 +86,14 @@ def _with_prompts(records: Iterable[Record], judge: Judge) -> Iterator[Record]:
 
 def _batches(records: Iterable[Record]) -> Iterator[list[Record]]:
     batch: list[Record] = []
-    size = 0
+    size, end = 0, monotonic() + _BATCH_SECONDS
     try:
         for record in records:
             batch.append(record)
             size += len(record.text or "")
-            if record.conversation or record.tool_calls:
-                size += sum(len(part[1]) for part in (*record.conversation, *record.tool_calls))
-            if size >= _BATCH_CHARACTERS or len(batch) == _BATCH_RECORDS:
+            if size >= _BATCH_CHARACTERS or len(batch) == _BATCH_RECORDS or monotonic() > end:
                 yield batch
-                batch, size = [], 0
+                batch, size, end = [], 0, monotonic() + _BATCH_SECONDS
     except ValueError:
         # The findings before a bad row are still shown.
         yield batch

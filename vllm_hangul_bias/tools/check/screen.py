@@ -36,7 +36,7 @@ class Screen:
         self._scripts = own_scripts(policy)
         is_foreign = drift.foreign_kinds(self._scripts)
         penalty = text_rules().compile(policy).tables.penalty[:, : len(is_foreign)]
-        is_suspect = (penalty <= t.BANNED).any(axis=0)
+        is_suspect = penalty.min(axis=0) <= t.BANNED
         # A backslash may start the escape of any character.
         is_suspect[character_kinds().kinds[[ord(REPLACEMENT), ord("\\")]]] = True
         leaves = kinds_that_leave_prose()[: len(is_foreign)]
