@@ -53,6 +53,19 @@ def rate(amounts: Iterable[tuple[Hashable, float, float]]) -> Estimate | None:
     return Estimate(value, max(value - margin, 0.0), value + margin, count, total)
 
 
+def sign_test(better: int, worse: int) -> float:
+    """Return the chance of a split at least this uneven, if either side were as likely.
+
+    >>> sign_test(6, 0), sign_test(3, 3)
+    (0.03125, 1.0)
+    """
+    total, ways, tail = better + worse, 1, 0
+    for taken in range(min(better, worse) + 1):
+        tail += ways
+        ways = ways * (total - taken) // (taken + 1)
+    return min(2 * tail / 2**total, 1.0)
+
+
 def _sums(amounts: Iterable[tuple[Hashable, float, float]]) -> np.ndarray:
     """Return [2, groups]: each group's two sums."""
     sums: dict[Hashable, list[float]] = defaultdict(lambda: [0.0, 0.0])

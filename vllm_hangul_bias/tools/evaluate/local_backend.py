@@ -1,31 +1,41 @@
 """Ask a transformers model in this process."""
 
 import time
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from vllm_hangul_bias.tools.evaluate.plan import Arm, Batch
-from vllm_hangul_bias.tools.evaluate.prompts import Prompt, prompt_text
-from vllm_hangul_bias.tools.evaluate.replies import GREETING, Failure, Keep, Reply
+from vllm_hangul_bias.tools.evaluate.backend import GREETING, Keep
+from vllm_hangul_bias.tools.evaluate.local_requests import local_request
+from vllm_hangul_bias.tools.evaluate.markers import open_thought
+from vllm_hangul_bias.tools.evaluate.plan import Arm, Batch, Question
+from vllm_hangul_bias.tools.evaluate.replies import Failure, Reply
 
 if TYPE_CHECKING:
     from vllm_hangul_bias.tools.local_model import LocalModel
+
+# Prompts are padded to the longest beside them, so a much longer one runs apart.
+_SHORT_PROMPT = 128
+
+
+class _Prepared(NamedTuple):
+    ids: list[int]
+    sampling: dict[str, Any]
+    thought: str  # the marker with which the prompt opens one
 
 
 @dataclass
 class LocalBackend:
     model: str
-    max_tokens: int
-    temperature: float
     trust_remote_code: bool
     dtype: str | None = None
+    _prepared: dict[Question, _Prepared] = field(default_factory=dict, init=False)
 
     @property
     def settings(self) -> dict[str, Any]:
-        sampling = {"temperature": self.temperature, "max_tokens": self.max_tokens}
-        return {"model": self.model} | ({"dtype": self.dtype} if self.dtype else {}) | sampling
+        return {"model": self.model} | ({"dtype": self.dtype} if self.dtype else {})
 
     @cached_property
     def _loaded(self) -> "LocalModel":
@@ -34,41 +44,50 @@ class LocalBackend:
 
         return LocalModel(self.model, trust_remote_code=self.trust_remote_code, dtype=self.dtype)
 
-    def verify(self, arms: Sequence[Arm]) -> None:
+    def refusals(self, questions: Sequence[Question]) -> dict[Question, str]:
+        model, refused = self._loaded, {}
+        for question in questions:
+            try:
+                prompt, options, sampling = local_request(question)
+                ids = model.encode(prompt, **options)
+                model.check_length(ids, sampling["max_tokens"])
+            except ValueError as error:
+                refused[question] = str(error)
+            else:
+                thought = open_thought(model.tokenizer.decode(ids))
+                self._prepared[question] = _Prepared(ids, sampling, thought)
+        return refused
+
+    def verify(self, arms: Sequence[Arm], questions: Sequence[Question]) -> None:
         for arm in arms:
-            self._loaded.answer([GREETING], arm.spec, max_tokens=1)
+            self._loaded.answer([GREETING], arm.sent, max_tokens=1)
 
     def ask(self, arm: Arm, batches: Sequence[Batch], keep: Keep) -> None:
-        texts = [[_user_text(question.prompt) for question in batch] for batch in batches]
-        for batch, prompts in zip(batches, texts, strict=True):
-            outcomes = self._answer(prompts, arm, batch[0].seed)
-            for question, outcome in zip(batch, outcomes, strict=True):
+        for group in (group for batch in batches for group in self._groups(batch)):
+            outcomes = self._answer([self._prepared[question] for question in group], arm)
+            for question, outcome in zip(group, outcomes, strict=True):
                 keep(question, outcome)
 
-    def _answer(self, prompts: list[str], arm: Arm, seed: int) -> Sequence[Reply | Failure]:
+    def _groups(self, batch: Batch) -> Iterator[list[Question]]:
+        """Yield the questions that can share one call of `generate`."""
+        groups = defaultdict(list)
+        for question in batch:
+            ids, sampling, _ = self._prepared[question]
+            size = (len(ids) // _SHORT_PROMPT).bit_length()
+            groups[size, *sampling.items()].append(question)
+        yield from groups.values()
+
+    def _answer(self, group: list[_Prepared], arm: Arm) -> Sequence[Reply | Failure]:
         start = time.perf_counter()
         try:
-            answers = self._loaded.answer(
-                prompts,
-                arm.spec,
-                max_tokens=self.max_tokens,
-                temperature=self.temperature,
-                seed=seed,
+            answers = self._loaded.generate(
+                [one.ids for one in group], arm.sent, keeps_markers=True, **group[0].sampling
             )
         except ValueError as error:
-            return [Failure(f"Its batch failed. {error}")] * len(prompts)
+            return [Failure(f"Its batch failed. {error}")] * len(group)
         # A batch runs until its longest answer ends, and each answer takes its share of the steps.
         step = (time.perf_counter() - start) / max(1, *(answer.tokens for answer in answers))
         return [
-            Reply(text, "length" if is_cut_off else "stop", tokens, step * tokens)
-            for text, tokens, is_cut_off in answers
+            Reply(one.thought + text, "length" if is_cut_off else "stop", tokens, step * tokens)
+            for one, (text, tokens, is_cut_off) in zip(group, answers, strict=True)
         ]
-
-
-def _user_text(prompt: Prompt) -> str:
-    if isinstance(prompt, list) and [turn["role"] for turn in prompt] != ["user"]:
-        raise ValueError(
-            "A local model takes one user message for each prompt. For conversations, serve it "
-            "and give --base-url, or pick one message with --field messages.-1.content."
-        )
-    return prompt_text(prompt)

@@ -1,24 +1,30 @@
 """Ask an OpenAI-compatible server."""
 
 import asyncio
+import hashlib
 import json
 import re
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import aclosing
 from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import urlsplit
 
 import openai
 
+from vllm_hangul_bias.tools.evaluate.apis import PATHS, read_reply, shortest_body
+from vllm_hangul_bias.tools.evaluate.backend import GREETING, Keep
 from vllm_hangul_bias.tools.evaluate.plan import Arm, Batch, Question
-from vllm_hangul_bias.tools.evaluate.replies import GREETING, Failure, Keep, Reply
-from vllm_hangul_bias.tools.readers.messages import text_of
+from vllm_hangul_bias.tools.evaluate.replies import Failure, Reply
+from vllm_hangul_bias.tools.readers.requests import Api
 
 # The plugin answers 400 to this, so a server that accepts it reads no policy.
 _INVALID_POLICY = "no_such_preset"
-_PROBE = Question(GREETING, sample=0, seed=0)
-_FINISHED = ("stop", "length", "tool_calls", "function_call", "repetition")
+_PROBE_TOOLS = [{"type": "function", "function": {"name": "greet", "parameters": {}}}]
+# A server can send anything, and these are the ways in which reading it fails.
+_MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
+_MOST_BYTES = 64_000_000
 _REFUSED = (400, 413, 422)
 _FORBIDDEN = (401, 403, 404)
 _LEAST_FAILURES_TO_STOP = 10
@@ -31,13 +37,30 @@ class _RequestFailure(Failure):
     status: int | None
 
 
+class _BoundedClient(openai.DefaultAsyncHttpxClient):
+    """Bounds a whole response. The library's own timeout starts again with each byte."""
+
+    async def send(self, request: Any, **options: Any) -> Any:
+        async with asyncio.timeout(self.timeout.read):
+            response = await super().send(request, **options | {"stream": True})
+            content = bytearray()
+            async with aclosing(response):
+                async for piece in response.aiter_bytes():
+                    content += piece
+                    if len(content) > _MOST_BYTES:
+                        raise ValueError(f"it is over the limit of {_MOST_BYTES:,} bytes")
+        # The content has been unpacked already.
+        response.headers.pop("content-encoding", None)
+        return type(response)(
+            response.status_code, headers=response.headers, content=bytes(content), request=request
+        )
+
+
 @dataclass
 class ServerBackend:
     base_url: str
     api_key: str = field(repr=False)
     model: str | None
-    max_tokens: int
-    temperature: float
     extra_body: dict[str, Any]
     concurrency: int
     timeout: float
@@ -51,6 +74,8 @@ class ServerBackend:
         if not (self.api_key.isascii() and self.api_key.isprintable()):
             raise ValueError("The API key holds a character that an HTTP header cannot.")
         self._host = url.hostname + (f":{url.port}" if url.port else "")
+        # A gateway tells servers apart by the path, which may also hold a secret.
+        self._path_hash = hashlib.sha256(url.path.rstrip("/").encode()).hexdigest()[:12]
         self.model = self.model or asyncio.run(self._only_model())
 
     @property
@@ -58,13 +83,25 @@ class ServerBackend:
         return {
             "model": self.model,
             "server": self._host,
-            "temperature": self.temperature,
-            "max_tokens": self.max_tokens,
+            "path_hash": self._path_hash,
             "extra_body": json.loads(json.dumps(self.extra_body), object_hook=self._masked),
         }
 
-    def verify(self, arms: Sequence[Arm]) -> None:
-        asyncio.run(self._verify(arms))
+    def refusals(self, questions: Sequence[Question]) -> dict[Question, str]:
+        """vLLM refuses to choose a tool unless it was started with a parser for calls."""
+        choosing = [
+            question
+            for question in questions
+            if question.request.api == "chat"
+            and question.body.get("tools")
+            and question.body.get("tool_choice") in (None, "auto")
+        ]
+        reason = asyncio.run(self._refusal_of_tools()) if choosing else None
+        return dict.fromkeys(choosing, reason) if reason else {}
+
+    def verify(self, arms: Sequence[Arm], questions: Sequence[Question]) -> None:
+        for api in dict.fromkeys(question.request.api for question in questions):
+            asyncio.run(self._verify(arms, api))
 
     def ask(self, arm: Arm, batches: Sequence[Batch], keep: Keep) -> None:
         asyncio.run(self._ask(arm, (question for batch in batches for question in batch), keep))
@@ -75,28 +112,40 @@ class ServerBackend:
             api_key=self.api_key or "none",
             timeout=self.timeout,
             max_retries=self.retries,
+            http_client=_BoundedClient(timeout=self.timeout),
         )
 
     async def _only_model(self) -> str:
         async with self._client() as client:
             try:
                 listing = await client.models.with_raw_response.list()
-                names = [model["id"] for model in json.loads(listing.content)["data"]]
-            except (openai.APIError, ValueError, LookupError, TypeError) as error:
+                names = [str(model["id"]) for model in json.loads(listing.content)["data"]]
+            except (openai.APIError, TimeoutError, *_MALFORMED) as error:
                 raise self._unusable(self._failure(error)) from None
         if len(names) != 1:
-            raise ValueError(f"Name the model. {self._host} has: {', '.join(map(str, names))}.")
+            raise ValueError(f"Name the model. {self._host} has: {', '.join(names)}.")
         return names[0]
 
-    async def _verify(self, arms: Sequence[Arm]) -> None:
+    async def _refusal_of_tools(self) -> str | None:
+        body = shortest_body("chat", GREETING)
+        async with self._client() as client:
+            outcome = await self._request(client, "off", "chat", body | {"tools": _PROBE_TOOLS})
+            if isinstance(outcome, Reply) or outcome.status not in _REFUSED:
+                return None
+            # If the same request fails with no tools, `verify` reports the real cause.
+            is_due_to_tools = isinstance(await self._request(client, "off", "chat", body), Reply)
+        return f"The server refuses tools. {outcome.error}" if is_due_to_tools else None
+
+    async def _verify(self, arms: Sequence[Arm], api: Api) -> None:
+        probe = shortest_body(api, GREETING)
         async with self._client() as client:
             for arm in arms:
-                outcome = await self._request(client, arm.spec, _PROBE, max_tokens=1)
+                outcome = await self._request(client, arm.sent, api, probe)
                 if isinstance(outcome, _RequestFailure):
                     raise self._unusable(outcome, f" with the policy {arm.spec!r}")
             if all(arm.policy.is_off for arm in arms):
                 return
-            outcome = await self._request(client, _INVALID_POLICY, _PROBE, max_tokens=1)
+            outcome = await self._request(client, _INVALID_POLICY, api, probe)
         if isinstance(outcome, Reply):
             raise ValueError(
                 f"{self._host} ignores the policy: it accepted one that does not exist. Install "
@@ -114,7 +163,7 @@ class ServerBackend:
             nonlocal failures_in_a_row, last_straw
             # Requests in flight still finish and are kept once another worker has given up.
             while not last_straw and (question := next(questions, None)):
-                outcome = await self._request(client, arm.spec, question, self.max_tokens)
+                outcome = await self._request(client, arm.sent, question.request.api, question.body)
                 if isinstance(outcome, Reply):
                     keep(question, outcome)
                     failures_in_a_row = 0
@@ -131,25 +180,21 @@ class ServerBackend:
             raise self._unusable(last_straw, " again and again")
 
     async def _request(
-        self, client: openai.AsyncOpenAI, spec: str, question: Question, max_tokens: int
+        self, client: openai.AsyncOpenAI, spec: str, api: Api, body: dict[str, Any]
     ) -> Reply | _RequestFailure:
-        prompt = question.prompt
-        messages: Any = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
-        xargs = self.extra_body.get("vllm_xargs", {}) | {"hangul_bias": spec}
-        start = time.perf_counter()
         try:
-            # Not streamed: parsing chunks would make this client the limit on tokens a second.
-            response = await client.chat.completions.with_raw_response.create(
-                model=str(self.model),
-                messages=messages,
-                seed=question.seed,
-                temperature=self.temperature,
-                max_tokens=max_tokens,
-                extra_body=self.extra_body | {"vllm_xargs": xargs},
+            xargs = (body.get("vllm_xargs") or {}) | self.extra_body.get("vllm_xargs", {})
+            own = {"model": self.model, "vllm_xargs": xargs | {"hangul_bias": spec}}
+            sent = body | self.extra_body | own
+            sent.pop("hangul_bias", None)
+            start = time.perf_counter()
+            response = await client.post(
+                PATHS[api], body=sent, cast_to=openai.AsyncAPIResponse[bytes]
             )
             seconds = None if response.retries_taken else time.perf_counter() - start
-            return _reply(json.loads(response.content), seconds)
-        except (openai.APIError, ValueError, LookupError, TypeError, AttributeError) as error:
+            content = await response.read()
+            return read_reply(api, content, seconds, is_stream=bool(sent.get("stream")))
+        except (openai.APIError, TimeoutError, *_MALFORMED) as error:
             return self._failure(error)
 
     def _failure(self, error: Exception) -> _RequestFailure:
@@ -157,6 +202,8 @@ class ServerBackend:
         if isinstance(error, openai.APIStatusError):
             status, body = error.status_code, error.body
             text = f"HTTP {status}: {body.get('message', body) if isinstance(body, dict) else body}"
+        elif isinstance(error.__cause__ or error, TimeoutError):
+            text = f"No whole response within the --timeout of {self.timeout:g} seconds"
         elif isinstance(error, openai.APIError):
             text = f"{error.message} {error.__cause__ or ''}".strip()
         else:
@@ -180,14 +227,3 @@ class ServerBackend:
             f"A request to {self._host} failed{how}. {failure.error.rstrip('.')}."
             + (hint if failure.status in _FORBIDDEN else "")
         )
-
-
-def _reply(body: Any, seconds: float | None) -> Reply:
-    choice = body["choices"][0]
-    if choice["finish_reason"] not in _FINISHED:
-        raise ValueError(f"finish_reason is {choice['finish_reason']!r}")
-    tokens = (body.get("usage") or {}).get("completion_tokens")
-    answer = text_of(choice["message"].get("content")) or ""
-    return Reply(
-        answer, choice["finish_reason"], tokens if isinstance(tokens, int) else None, seconds
-    )
