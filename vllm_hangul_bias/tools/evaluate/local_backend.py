@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from vllm_hangul_bias.tools.local_model import LocalModel
 
 # Prompts are padded to the longest beside them, so a much longer one runs apart.
-_SHORT_PROMPT = 128
+_SHORT_PROMPT = 64
 
 
 class _Prepared(NamedTuple):

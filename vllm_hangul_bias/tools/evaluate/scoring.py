@@ -54,7 +54,7 @@ class Score:
 
 
 def score(judge: Judge, request: Request, reply: Reply, *, opens_thoughts: bool = False) -> Score:
-    """`opens_thoughts`: the model's template opens a thought, which a cut-off answer is still in."""
+    """`opens_thoughts`: the template opens a thought, which a cut-off answer may still be in."""
     parts = judged_parts(judge, request, reply, opens_thoughts=opens_thoughts)
     findings = [finding for part in parts for finding in part.report.findings]
     quoted = [finding.text for part in parts for finding in part.report.quoted]
