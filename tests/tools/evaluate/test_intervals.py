@@ -1,9 +1,10 @@
+import math
 from dataclasses import astuple
 
 import numpy as np
 import pytest
 
-from vllm_hangul_bias.tools.evaluate.intervals import rate, share
+from vllm_hangul_bias.tools.evaluate.intervals import rate, share, sign_test
 
 
 @pytest.mark.parametrize(("count", "total"), [(81, 263), (1, 29), (0, 20), (7, 7)])
@@ -48,3 +49,11 @@ def test_too_little_data():
     assert rate([]) is None
     assert astuple(rate([("one batch", 10, 2), ("one batch", 20, 4)]))[:3] == (5, None, None)
     assert astuple(rate([("one batch", 10, 2), ("another", 23, 4)]))[:3] == (5.5, None, None)
+
+
+@pytest.mark.parametrize(("better", "worse"), [(0, 0), (5, 0), (2, 9), (7, 7), (1100, 1000)])
+def test_the_sign_test_against_the_binomial_distribution(better, worse):
+    total = better + worse
+    as_uneven = [k for k in range(total + 1) if abs(2 * k - total) >= abs(better - worse)]
+    expected = sum(math.comb(total, k) for k in as_uneven) / 2**total
+    assert sign_test(better, worse) == pytest.approx(expected)

@@ -41,16 +41,17 @@ def pair(request: Request, before: Answer, after: Answer) -> Pair:
         "lost_name": bool(lost_names),
         "lost_language": _has_lost_language(request, old, new),
         "lost_form": bool(lost_forms),
-        "cut_short": _stops_early(old, new),
     }
     outcomes = {"unchanged": is_unchanged}
     if old.foreign_names or latin_names:
         outcomes["names_kept"] = is_unchanged or not lost_names
     if old.is_faulty:
-        outcomes["fixed"] = not (is_unchanged or new.is_faulty or any(losses.values()))
+        is_spoiled = new.is_faulty or any(losses.values()) or _is_stub(old, new)
+        outcomes["fixed"] = not (is_unchanged or is_spoiled)
     else:
-        losses["cut_short"] |= after.reply.is_cut_off and not before.reply.is_cut_off
+        overruns = after.reply.is_cut_off and not before.reply.is_cut_off
         harms = {"made_faulty": new.is_faulty, **losses}
+        harms["cut_short"] = overruns or _stops_early(old, new)
         # Two answers that the limit cut at almost the same place differ in nothing that counts.
         harms = {name: is_harm and not is_unchanged for name, is_harm in harms.items()}
         outcomes |= {"changed": not is_unchanged, "harmed": any(harms.values()), **harms}
@@ -72,9 +73,18 @@ def _has_lost_language(request: Request, old: Score, new: Score) -> bool:
     """Whether a script that was rightly used is gone, or a right answer in Latin letters is."""
     if old.letters.keys() - new.letters.keys() - _GUEST_SCRIPTS:
         return True
-    was_latin, is_latin = (2 * s.letters["latin"] > s.letters.total() for s in (old, new))
-    is_left = was_latin and not is_latin and not old.outcomes["drift"]
+    is_left = _is_latin(old) and not _is_latin(new) and not old.outcomes["drift"]
     return is_left and not wants_non_latin(request.conversation)
+
+
+def _is_latin(score: Score) -> bool:
+    return 2 * score.letters["latin"] > score.letters.total()
+
+
+def _is_stub(old: Score, new: Score) -> bool:
+    """Whether a fault is gone only because the answer stops before it, or before a fifth word."""
+    is_still_latin = old.outcomes["drift"] and _is_latin(new)
+    return _stops_early(old, new) and (is_still_latin or old.text.startswith(new.text.rstrip(". ")))
 
 
 def _stops_early(old: Score, new: Score) -> bool:

@@ -11,6 +11,8 @@ from vllm_hangul_bias.categories import characters
 from vllm_hangul_bias.policy.conversation import Conversation, Turn
 from vllm_hangul_bias.policy.latin_names import find_latin_names
 from vllm_hangul_bias.policy.letters import unescape
+from vllm_hangul_bias.policy.policy import Policy
+from vllm_hangul_bias.policy.reading import read_prompt
 from vllm_hangul_bias.tools.check.text import BROKEN, Finding, Judge, Report, without_cut_character
 from vllm_hangul_bias.tools.evaluate.apis import format_of, prefill_of
 from vllm_hangul_bias.tools.evaluate.loops import ends_in_loop
@@ -21,6 +23,7 @@ from vllm_hangul_bias.tools.readers.requests import Request
 FAULTS = ("stray", "broken", "drift", "empty", "looping")
 # The model sees these beside the messages, so an answer may copy from them.
 _MATERIAL = ("tools", "documents", "response_format", "structured_outputs")
+_KOREAN = Policy("ko")
 _LATIN_WORD = re.compile("[a-zà-öø-ɏ][a-zà-öø-ɏ0-9]*")
 _JSON_FENCE = re.compile(r"^```\w*|```$")
 # One Japanese answer may have katakana where another has none.
@@ -71,11 +74,12 @@ def score(judge: Judge, request: Request, reply: Reply, *, opens_thoughts: bool 
     words = set(_LATIN_WORD.findall(text.lower()))
     # A small word, as in `overfitting을`, is a term that an answer may rightly translate.
     names = (name for name in find_latin_names(request.conversation) if not name.islower())
+    copied = [*quoted, *_runs_of_names(text, request.conversation)]
     excluded = "".join([*quoted, *(finding.text for finding in findings)])
     return Score(
         parts,
         outcomes,
-        frozenset(run for run in quoted if run in prompt and any(map(str.isalpha, run))),
+        frozenset(run for run in copied if run in prompt and any(map(str.isalpha, run))),
         frozenset(name for name in names if name in prompt and name.lower() in words),
         _letters(text) - _letters(excluded),
         frozenset(_forms(prefill_of(request) + parts[0].text, reply)),
@@ -125,6 +129,12 @@ def _after(prefill: str, text: str, report: Report) -> Report:
         quoted=moved(report.quoted),
         drifted_lines=[line for line in lines if line >= 0 and text],
     )
+
+
+def _runs_of_names(text: str, conversation: Conversation) -> list[str]:
+    """Return what spells the prompt's foreign names, even where their script is wanted anyway."""
+    letters = read_prompt(_KOREAN, conversation).names
+    return re.findall(f"[{re.escape(letters)}]{{2,}}", text) if letters else []
 
 
 def _joined(parts: list[Part]) -> str:

@@ -24,6 +24,7 @@ _INVALID_POLICY = "no_such_preset"
 _PROBE_TOOLS = [{"type": "function", "function": {"name": "greet", "parameters": {}}}]
 # A server can send anything, and these are the ways in which reading it fails.
 _MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
+_TOO_SLOW = "No whole response within --timeout"
 _MOST_BYTES = 64_000_000
 _REFUSED = (400, 413, 422)
 _FORBIDDEN = (401, 403, 404)
@@ -41,14 +42,21 @@ class _BoundedClient(openai.DefaultAsyncHttpxClient):
     """Bounds a whole response. The library's own timeout starts again with each byte."""
 
     async def send(self, request: Any, **options: Any) -> Any:
-        async with asyncio.timeout(self.timeout.read):
+        seconds = self.timeout.read or 0
+        deadline = asyncio.get_running_loop().time() + seconds
+        # Silence meets the library's timeout first. This one is for headers that drip.
+        async with asyncio.timeout(2 * seconds):
             response = await super().send(request, **options | {"stream": True})
-            content = bytearray()
-            async with aclosing(response):
+        content = bytearray()
+        try:
+            async with aclosing(response), asyncio.timeout_at(deadline):
                 async for piece in response.aiter_bytes():
                     content += piece
                     if len(content) > _MOST_BYTES:
                         raise ValueError(f"it is over the limit of {_MOST_BYTES:,} bytes")
+        except TimeoutError:
+            # The library retries this status, as it does its own timeouts.
+            return type(response)(408, json={"message": _TOO_SLOW}, request=request)
         # The content has been unpacked already.
         response.headers.pop("content-encoding", None)
         return type(response)(
@@ -203,7 +211,7 @@ class ServerBackend:
             status, body = error.status_code, error.body
             text = f"HTTP {status}: {body.get('message', body) if isinstance(body, dict) else body}"
         elif isinstance(error.__cause__ or error, TimeoutError):
-            text = f"No whole response within the --timeout of {self.timeout:g} seconds"
+            text = _TOO_SLOW
         elif isinstance(error, openai.APIError):
             text = f"{error.message} {error.__cause__ or ''}".strip()
         else:

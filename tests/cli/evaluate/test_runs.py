@@ -11,73 +11,29 @@ from xml.etree import ElementTree
 
 import pytest
 
-from support.browser import open_page
-from support.chat_server import chat_server, completion
-from support.server import MODEL
+from support.chat_server import completion
+from support.evaluation import JOURNAL, KEY, PROMPTS, counts, saved_rows, write_prompts
 from vllm_hangul_bias.cli import main
-from vllm_hangul_bias.tools.local_model import LocalModel
 
-PROMPTS = ["하나", "둘", "셋", "넷"]
-KEY = "sk-test-0123456789abcdef"
-JOURNAL = Path("eval-answers.jsonl")
 COMMAND = [sys.executable, "-m", "vllm_hangul_bias.cli", "eval", "--prompts", "prompts.txt"]
-
-
-@pytest.fixture(autouse=True)
-def workspace(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("OPENAI_API_KEY", KEY)
-    write_prompts(PROMPTS)
-
-
-@pytest.fixture
-def mock():
-    with chat_server() as server:
-        yield server
-
-
-@pytest.fixture
-def evaluate(capsys):
-    """Run the command; return its status, its columns by policy, and its messages."""
-
-    def run(server, *options):
-        target = ["--base-url", server.url.removesuffix("/v1") + "/v1"] if server else []
-        status = main(["eval", "--prompts", "prompts.txt", "--json", *target, *options])
-        out, err = capsys.readouterr()
-        columns = json.loads(out)["policies"] if out else []
-        return status, {column["policy"]: column for column in columns}, err
-
-    return run
-
-
-def write_prompts(prompts):
-    Path("prompts.txt").write_text("\n".join(prompts), encoding="utf-8")
-
-
-def saved_rows():
-    return [json.loads(line) for line in JOURNAL.read_bytes().splitlines()]
-
-
-def counts(column, *measures):
-    return [(column[measure]["count"], column[measure]["total"]) for measure in measures]
 
 
 def test_every_measure(mock, evaluate):
     faulty = {
-        "stray": "이것은 中国 입니다.",
-        "broken": "깨진 \ufffd 글자",
-        "drift": "좋아요.\nThis whole line is in English.",
-        "empty": " \n",
-        "looping": "같은 말 " * 12,
-        "cut_off": "여기서 끊\ufffd",
+        "섞인 답": "이것은 中国 입니다.",
+        "깨진 답": "깨진 \ufffd 글자",
+        "샌 답": "좋아요.\nThis whole line is in English.",
+        "빈 답": " \n",
+        "도는 답": "같은 말 " * 12,
+        "끊긴 답": "여기서 끊\ufffd",
         "iPhone 추천": "iPhone은 좋습니다.",
-        "fine": "좋습니다.",
+        "좋은 답": "좋습니다.",
     }
 
     def script(request):
         if request.policy == "ko":
             return "좋습니다."
-        reason = "length" if request.prompt == "cut_off" else "stop"
+        reason = "length" if request.prompt == "끊긴 답" else "stop"
         request.reply(200, completion(faulty[request.prompt], reason))
 
     mock.script = script
@@ -85,7 +41,7 @@ def test_every_measure(mock, evaluate):
     status, columns, _ = evaluate(mock)
     measures = ("stray", "broken", "drift", "empty", "looping", "cut_off")
     assert status == 0
-    assert counts(columns["off"], *measures, "names_kept") == [(1, 8)] * 6 + [(1, 1)]
+    assert counts(columns["off"], *measures, "faulty") == [(1, 8)] * 6 + [(5, 8)]
     assert counts(columns["ko"], *measures, "names_kept") == [(0, 8)] * 6 + [(0, 1)]
     assert counts(columns["ko"], "unchanged") == [(1, 8)]
     assert columns["ko"]["tokens_per_second"]["count"] == 7 * 8
@@ -94,12 +50,12 @@ def test_every_measure(mock, evaluate):
 def test_policies_get_the_same_requests(mock, evaluate):
     extra = '{"top_p": 0.5, "vllm_xargs": {"other": 2}}'
     evaluate(mock, "--policy=ko", "--policy=1.5", "--samples=2", "--extra-body", extra)
-    sent = {"off": [], "ko": [], "1.5": []}
+    sent = {"off": [], "ko": [], "utf8, hangul=1.5": []}
     for request in mock.requests:
         assert request.body.pop("vllm_xargs")["other"] == 2
         assert request.body["top_p"] == 0.5
         sent[request.policy].append(json.dumps(request.body))
-    assert sorted(sent["off"]) == sorted(sent["ko"]) == sorted(sent["1.5"])
+    assert sorted(sent["off"]) == sorted(sent["ko"]) == sorted(sent["utf8, hangul=1.5"])
     assert len({request.body["seed"] for request in mock.requests}) == 8
 
 
@@ -116,6 +72,14 @@ FAULTS = {
     "400": lambda request: request.reply(400, {"error": {"message": "too long"}}),
     "hangs up": lambda request: None,
     "silent": lambda request: request.hang(),
+    "drips": lambda request: request.drip(),
+    "floods": lambda request: request.drip(b" " * 2**20, 0),
+    "too deep": lambda request: request.reply(200, b'{"choices": ' + b"[" * 100_000),
+    "a huge number": lambda request: request.reply(200, b'{"choices": ' + b"9" * 5000 + b"}"),
+    "a list": lambda request: request.reply(200, [1]),
+    "content is an object": lambda request: request.reply(200, completion({"a": 1})),
+    "reason is a list": lambda request: request.reply(200, completion("좋", ["stop"])),
+    "a deep error": lambda request: request.reply(400, b"[" * 100_000),
     "empty body": lambda request: request.reply(200, b""),
     "half a body": lambda request: request.reply(200, HALF, missing_bytes=50),
     "half a stream": lambda request: request.reply(
@@ -139,7 +103,7 @@ def test_a_failure_is_never_clean_and_only_it_is_asked_again(mock, evaluate, fau
 
     mock.script = script
     status, columns, err = evaluate(
-        mock, "--retries=0", f"--timeout={2 if fault == 'silent' else 60}"
+        mock, "--retries=0", f"--timeout={2 if fault in ('silent', 'drips') else 60}"
     )
     assert (status, columns["off"]["failed"], columns["off"]["answers"]) == (1, 1, 3)
     assert counts(columns["off"], "stray") == [(3, 3)]
@@ -152,7 +116,7 @@ def test_a_failure_is_never_clean_and_only_it_is_asked_again(mock, evaluate, fau
     assert (status, counts(columns["off"], "stray")) == (0, [(4, 4)])
 
 
-@pytest.mark.parametrize("fault", ["429", "500", "hangs up", "half a body"])
+@pytest.mark.parametrize("fault", ["429", "500", "hangs up", "half a body", "drips"])
 def test_a_passing_fault_is_retried_and_kept_out_of_the_speed(mock, evaluate, fault):
     attempts = Counter()
 
@@ -161,7 +125,9 @@ def test_a_passing_fault_is_retried_and_kept_out_of_the_speed(mock, evaluate, fa
         return FAULTS[fault](request) if attempts[request.prompt] == 1 else "네"
 
     mock.script = script
-    status, columns, _ = evaluate(mock, "--policy=off")
+    status, columns, _ = evaluate(
+        mock, "--policy=off", f"--timeout={2 if fault == 'drips' else 60}"
+    )
     assert (status, columns["off"]["answers"], columns["off"]["tokens_per_second"]) == (0, 4, None)
 
 
@@ -224,7 +190,39 @@ def test_only_the_same_request_is_reused(mock, evaluate, options, asked):
     assert (len(mock.requests), len(saved_rows())) == (asked, 8 + asked)
 
 
-@pytest.mark.parametrize("content", ["my notes", '{"answer": "가"}\n'])
+def test_two_servers_behind_one_host_are_both_asked(mock, evaluate):
+    mock.script = lambda request: "中" if request.path.startswith("/A/") else "중"
+    strays = []
+    for path in ("/A/v1", "/B/v1", "/A/v1/"):
+        _, columns, _ = evaluate(mock, "--policy=off", "--base-url", mock.url.replace("/v1", path))
+        strays.append(columns["off"]["stray"]["count"])
+    assert (strays, len(mock.requests)) == ([4, 0, 4], 8)
+
+
+@pytest.mark.parametrize("tokens", [10**400, -5, 1e999, "7", True])
+def test_an_absurd_count_of_tokens_gives_no_speed(mock, evaluate, tokens):
+    mock.script = lambda request: completion("네") | {"usage": {"completion_tokens": tokens}}
+    status, columns, _ = evaluate(mock, "--policy=off")
+    assert (status, columns["off"]["answers"], columns["off"]["tokens_per_second"]) == (0, 4, None)
+
+
+def test_a_row_of_the_first_release_is_kept_and_not_reused(mock, evaluate):
+    row = {"policy": "off", "prompt": "하나", "answer": "中", "sample": 0, "seed": 1}
+    JOURNAL.write_text(json.dumps(row | {"settings": {"model": "tiny"}}) + "\n")
+    status, columns, _ = evaluate(mock, "--policy=off")
+    assert (status, counts(columns["off"], "stray"), len(saved_rows())) == (0, [(0, 4)], 5)
+
+
+def test_a_damaged_row_is_refused(mock, evaluate):
+    evaluate(mock)
+    JOURNAL.write_text(json.dumps(saved_rows()[0] | {"answer": [1]}) + "\n")
+    status, _, err = evaluate(mock)
+    assert (status, "line 1: not a row that eval wrote" in err) == (2, True)
+
+
+@pytest.mark.parametrize(
+    "content", ["my notes", '{"answer": "가"}\n', pytest.param("[" * 100_000 + "\n", id="deep")]
+)
 def test_another_file_is_left_alone(mock, evaluate, content):
     JOURNAL.write_text(content)
     status, _, err = evaluate(mock)
@@ -287,22 +285,14 @@ def test_a_malformed_key_is_not_shown(mock, evaluate, monkeypatch):
         assert KEY not in err
 
 
-def test_conversations_are_sent_whole(mock, evaluate):
-    asked = [{"role": "system", "content": "짧게"}, {"role": "user", "content": "안녕"}]
-    logged = {"messages": [*asked, {"role": "assistant", "content": "네"}]}
-    write_prompts([json.dumps(logged)])
-    for _ in range(2):
-        assert evaluate(mock)[0] == 0
-    assert [request.body["messages"] for request in mock.requests] == [asked, asked]
-
-
 def test_table_with_built_in_prompts_and_check_reads_the_answers(mock, capsys):
-    mock.script = lambda request: "中\ud800" if request.policy == "off" else "중"
+    mock.script = lambda request: "ก\ud800" if request.policy == "off" else "1"
     assert main(["eval", "--base-url", mock.url, "--policy", "ko, allow=[/b]"]) == 0
     table = capsys.readouterr().out
     stray = next(line for line in table.splitlines() if "Stray script" in line)
     assert [word for word in stray.split() if "%" in word] == ["100.0%", "0.0%"]
-    assert "ko, allow=[/b]" in table
+    assert table.index("Faulty answers fixed") < table.index("Stray script")
+    assert table.splitlines()[-1].startswith("Verdict: “ko, allow=[/b]” helps here.")
     main(["check", "--json", str(JOURNAL)])
     totals = json.loads(capsys.readouterr().out)
     assert (totals["texts"], totals["with_banned"]) == (len(mock.requests), len(mock.requests) / 2)
@@ -333,23 +323,6 @@ def test_sweep(mock, evaluate):
     assert bottom > top
 
 
-@pytest.mark.browser
-def test_page_shows_answers_as_text(mock, evaluate):
-    hostile = '</div><script>alert(1)</script><img src="x.png"> &amp; 中国\n둘째 줄'
-    write_prompts(["<b>하나</b>", "둘"])
-    mock.script = lambda r: hostile if (r.policy, r.prompt) == ("off", "<b>하나</b>") else "네"
-    evaluate(mock, "--sweep=latin=-1,-2", "--html=a.html")
-    with open_page(Path("a.html")) as page:
-        assert page.locator(".answer").all_text_contents() == [hostile] + ["네"] * 5
-        assert page.locator("#answers mark").all_text_contents() == ["中国"]
-        assert page.locator("svg").is_visible()
-        left, right = (page.locator(".answer").nth(n).bounding_box() for n in (0, 1))
-        assert left["y"] == right["y"] and left["x"] < right["x"]
-        for choice in ("stray", "changed"):
-            page.select_option("#filter", choice)
-            assert page.locator(".prompt:visible").all_text_contents() == ["<b>하나</b>"]
-
-
 @pytest.mark.parametrize(
     ("options", "message"),
     [
@@ -364,6 +337,7 @@ def test_page_shows_answers_as_text(mock, evaluate):
         (["--dtype=bfloat16"], "for a local model"),
         (["--html=missing/a.html"], "folder does not exist"),
         (["--extra-body=[]"], "objects"),
+        (["--extra-body", "[" * 100_000], "not JSON"),
         (['--extra-body={"seed": 1}'], "cannot hold seed"),
         (["--base-url=localhost"], "must look like"),
     ],
@@ -378,41 +352,3 @@ def test_the_model_must_be_known(mock, evaluate):
     mock.models = ["a", "b"]
     assert "has: a, b" in evaluate(mock)[2]
     assert "--base-url" in evaluate(None)[2]
-
-
-def assert_latin_is_gone(evaluate, server, *options):
-    write_prompts(["Name three colors.", "What is a cat?"])
-    options = (*options, "--policy=ko-strict", "--judge=ko-strict", "--max-tokens=6")
-    status, columns, err = evaluate(server, *options)
-    assert status == 0, err
-    assert counts(columns["off"], "stray") == [(2, 2)]
-    assert counts(columns["ko-strict"], "stray", "broken", "unchanged") == [(0, 2)] * 3
-    assert all(0 < row["tokens"] <= 6 for row in saved_rows())
-
-
-@pytest.mark.server
-def test_real_vllm_server(server, evaluate):
-    assert_latin_is_gone(evaluate, server, "--temperature=0")
-
-
-def test_local_model_resumes_half_a_batch_with_the_same_answers(evaluate):
-    assert_latin_is_gone(evaluate, None, MODEL)
-    answers = [row["answer"] for row in saved_rows()]
-    JOURNAL.write_bytes(b"".join(JOURNAL.read_bytes().splitlines(keepends=True)[:-1]))
-    assert_latin_is_gone(evaluate, None, MODEL)
-    assert [row["answer"] for row in saved_rows()] == answers
-
-
-def test_another_dtype_is_loaded_and_reuses_no_answer(evaluate, monkeypatch):
-    used, answer = set(), LocalModel.answer
-
-    def spy(self, *args, **options):
-        used.add(str(self.model.dtype))
-        return answer(self, *args, **options)
-
-    monkeypatch.setattr(LocalModel, "answer", spy)
-    for dtype in ("float32", "bfloat16"):
-        used.clear()
-        evaluate(None, MODEL, "--policy=off", "--limit=1", "--max-tokens=2", f"--dtype={dtype}")
-        assert used == {f"torch.{dtype}"}
-    assert len(saved_rows()) == 2
