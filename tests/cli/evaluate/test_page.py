@@ -66,7 +66,9 @@ def test_the_filter_and_the_answers_agree_after_back(real_page):
 
 def test_roles_changed_words_and_losses_are_shown(mock, evaluate):
     tools = [{"type": "function", "function": {"name": "open"}}]
-    write_prompts([{"prompt": "안녕"}, {"system": "짧게", "prompt": "報告書 파일 열어", "tools": tools}])
+    write_prompts(
+        [{"prompt": "안녕"}, {"system": "짧게", "prompt": "報告書 파일 열어", "tools": tools}]
+    )
 
     def script(request):
         if request.prompt == "안녕":

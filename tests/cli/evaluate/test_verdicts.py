@@ -36,7 +36,7 @@ def test_the_verdict_weighs_benefit_against_harm(summary, fixed, harmed, kind, h
     verdict = found["policies"][1]["verdict"]
     assert found["verdict"].startswith(headline)
     assert verdict["kind"] == kind
-    assert f"fixed {fixed} of {fixed} faulty" in verdict["text"]
+    assert (f"fixed {fixed} of {fixed} faulty" if fixed else "no fault to fix") in verdict["text"]
     assert f"harmed {harmed} of {harmed + 2} good" in verdict["text"]
 
 

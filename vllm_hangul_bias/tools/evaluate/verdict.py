@@ -23,10 +23,8 @@ def verdict_on(column: Column, baseline: Column) -> Verdict:
         return Verdict("unknown", f"No verdict: {obstacle}")
     (fixed, faulty), (harmed, good) = _counts(column, "fixed"), _counts(column, "harmed")
     changed = _counts(column, "changed")[0]
-    counts = (
-        f"It fixed {fixed:,} of {faulty:,} faulty answers, and harmed {harmed:,} of {good:,} good "
-        f"ones ({changed:,} changed)."
-    )
+    benefit = f"fixed {fixed:,} of {faulty:,} faulty answers" if faulty else "had no fault to fix"
+    counts = f"It {benefit}, and harmed {harmed:,} of {good:,} good answers ({changed:,} changed)."
     gains: Counter[str] = Counter()
     for question, pair in column.pairs.items():
         gains[question.prompt_key] += pair.outcomes.get("fixed", 0) - pair.outcomes.get("harmed", 0)
@@ -37,8 +35,8 @@ def verdict_on(column: Column, baseline: Column) -> Verdict:
         return Verdict("harms", f"More harm than good. {counts}{doubt}")
     if is_clear and better > worse and fixed > harmed:
         return Verdict("helps", f"It helps. {counts}")
-    reason = "that could be chance" if fixed else "nothing was fixed"
-    return Verdict("unknown", f"No clear benefit: {reason}. {counts}")
+    doubt = " That could be chance: use more prompts." if fixed > harmed else ""
+    return Verdict("unknown", f"No clear benefit. {counts}{doubt}")
 
 
 def headline(columns: Sequence[Column]) -> str:
