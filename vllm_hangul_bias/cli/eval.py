@@ -113,6 +113,13 @@ def run(args: argparse.Namespace) -> int:
     columns = compare(arms, questions, journal, judge)
     settings = backend.settings | _shared_sampling(questions)
     settings |= {"seed": args.seed or 0, "judge": args.judge, "prompts": _prompts_name(args)}
+    # The files come first, since a closed pipe, as after `| head`, ends the command.
+    if args.html:
+        write_atomically(args.html, page.comparison_page(columns, questions, settings))
+    if args.plot:
+        write_atomically(args.plot, page.sweep_plot(columns))
+    if args.csv:
+        write_atomically(args.csv, report.answers_csv(columns, questions))
     warnings = report.warnings(columns)
     for warning in warnings:
         _note(warning)
@@ -120,12 +127,6 @@ def run(args: argparse.Namespace) -> int:
         print(json.dumps(report.summary_object(columns, settings), indent=2))
     else:
         _print_results(columns, are_built_in=not args.prompts)
-    if args.html:
-        write_atomically(args.html, page.comparison_page(columns, questions, settings))
-    if args.plot:
-        write_atomically(args.plot, page.sweep_plot(columns))
-    if args.csv:
-        write_atomically(args.csv, report.answers_csv(columns, questions))
     return 1 if warnings else 0
 
 
