@@ -12,11 +12,13 @@ from hypothesis import strategies as st
 from support.toy import END, MARKERS, random_spec, random_text, toy
 from vllm_hangul_bias.hf import processor as hf
 from vllm_hangul_bias.policy.parser import parse_policy
-from vllm_hangul_bias.tools.check.files import Summary, check_file
-from vllm_hangul_bias.tools.check.text import Auditor
+from vllm_hangul_bias.tools.check.files import check_file
+from vllm_hangul_bias.tools.check.text import Judge
+from vllm_hangul_bias.tools.check.totals import Summary
 from vllm_hangul_bias.tools.readers.rows import Source
 
 STEPS = 80
+NO_BANS = ("broken", "drift")
 SEEDS = st.integers(0, 2**32)
 
 
@@ -32,13 +34,14 @@ def generate(words, spec, prompt, rng):
         processor = hf.HangulBiasLogitsProcessor(None, spec, len(prompt) + STEPS)
     row, wanted = list(prompt), []
     # It writes each marker as its token. Text cannot show that other tokens spelled one.
-    ends_spelled_marker = torch.tensor([type(t) is bytes and b">" in t for t in words.tokens])
+    # The plugin also lets the letters of a marker pass while it is still being spelled.
+    spells_marker = torch.tensor([type(t) is bytes and bool({*b"<>"} & {*t}) for t in words.tokens])
     noise = torch.Generator().manual_seed(rng.getrandbits(32))
     for _ in range(STEPS):
         wanted = wanted or words.random_ids(rng, 1)
         scores = torch.randn(1, len(words.tokens), generator=noise)
         scores[0, wanted.pop(0)] += 300
-        scores[0, ends_spelled_marker] -= 1000
+        scores[0, spells_marker] -= 1000
         token = processor(torch.tensor([row]), scores).argmax().item()
         if token == words.ids[END]:
             break
@@ -59,8 +62,9 @@ def findings(seed, path, *, filtered):
     if not text(answer).strip():
         return []  # `check` refuses a file with no text
     path.write_text(json.dumps({"prompt": text(prompt), "answer": text(answer)}))
-    places = check_file(Source(str(path)), Auditor(parse_policy(spec)), Summary(), "prompt")
-    return [(spec, text(prompt), text(answer), p) for p in places if p.category != "broken"]
+    batches = check_file(Source(str(path)), Judge(parse_policy(spec)), Summary(), "prompt")
+    places = [place for batch in batches for place in batch.findings]
+    return [(spec, text(prompt), text(answer), p) for p in places if p.category not in NO_BANS]
 
 
 @settings(max_examples=150)
