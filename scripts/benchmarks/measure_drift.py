@@ -11,10 +11,10 @@ from greedy_answers import Answer, GreedyAnswers
 from timing import print_set_up, print_table
 
 from vllm_hangul_bias.policy.parser import parse_policy
-from vllm_hangul_bias.tools.evaluate.drift import DriftTest
+from vllm_hangul_bias.tools.check.text import Judge
 from vllm_hangul_bias.tools.evaluate.loops import ends_in_loop
 
-DRIFT = DriftTest(parse_policy("ko"))
+JUDGE = Judge(parse_policy("ko"))
 FOREIGN_LETTER = regex.compile(r"(?![\p{Hangul}\p{Latin}\p{Greek}\p{Common}])[\p{L}\p{M}]")
 # What an answer in each language holds.
 WRITTEN_IN = {
@@ -40,7 +40,7 @@ class Case(NamedTuple):
         prompt, text = self.prompt, self.before.text
         if prompt.language != "ko":
             return WRITTEN_IN[prompt.language].search(text) is not None
-        return not (DRIFT.drifted_lines(text) or has_stray_script(prompt, text))
+        return not (JUDGE.report(text, ()).drifted_lines or has_stray_script(prompt, text))
 
     @property
     def names(self) -> list[str]:
@@ -73,7 +73,7 @@ def measures(cases: list[Case]) -> dict[str, str]:
     requested = [case for case in cases if case.prompt.language != "ko" and case.was_good]
     answers = [case.after for case in korean]
     return {
-        "Drifting": tally(DRIFT.drifted_lines(answer.text) for answer in answers),
+        "Drifting": tally(JUDGE.report(answer.text, ()).drifted_lines for answer in answers),
         "Stray script": tally(has_stray_script(case.prompt, case.after.text) for case in korean),
         "Good, unchanged": tally(case.is_unchanged for case in good),
         "Names kept, good answers": names_kept(good),

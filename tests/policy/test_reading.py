@@ -186,3 +186,31 @@ def test_any_conversation_gives_a_reading_that_survives_json(turns, spec):
     assert set(reading.names) <= set(reading.source) <= set("".join(t.text for t in turns))
     if "always" not in spec:
         assert not regex.search(r"\p{Latin}", reading.names)
+
+
+@pytest.mark.parametrize("separator", ["、", " "])
+def test_a_long_list_of_names_is_no_sentence(separator):
+    people = ["佐藤健一", "鈴木一郎", "高橋美咲", "田中太郎", "渡辺直美"]
+    turn = Turn("user", f"참석자: {separator.join(people)} 중 누가 첫째야?")
+    assert set(read_prompt(parse_policy("ko"), (turn,)).names) == set("".join(people))
+
+
+def test_a_quoted_title_may_have_a_full_stop():
+    turn = Turn("user", "「君の名は。」 감독이 누구야?")
+    assert set(read_prompt(parse_policy("ko"), (turn,)).names) >= set("君の名は")
+
+
+def test_a_slip_in_an_earlier_answer_is_no_name():
+    turns = (
+        Turn("user", "일정은?"),
+        Turn("assistant", "내일 会议가 있습니다"),
+        Turn("user", "다시"),
+    )
+    assert read_prompt(parse_policy("ko"), turns)[1:3] == ("", "会议")
+
+
+def test_a_call_with_no_marker_may_quote_the_source():
+    asking = Turn("user", "이 문장을 검색하고 한국어로 답해줘: 本合同自双方签字之日起生效。")
+    tools = Turn("tool", '{"name": "search", "parameters": {}}')
+    assert not read_prompt(parse_policy("ko"), (asking,)).source_in_json
+    assert read_prompt(parse_policy("ko"), (tools, asking)).source_in_json

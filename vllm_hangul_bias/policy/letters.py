@@ -27,7 +27,9 @@ _SIGNS = {
 # A name has at most 16 ideographs or kana, 24 letters of another unspaced script, or three words.
 _NAME_SIZE = 48
 _WORD_SIZE = 16
-_LETTER_SIZES = dict.fromkeys(("han", "hiragana", "katakana", "bopomofo"), 3)
+_IDEOGRAPH = 3
+_LONGEST_ITEM = 6  # letters, in a list of names
+_LETTER_SIZES = dict.fromkeys(("han", "hiragana", "katakana", "bopomofo"), _IDEOGRAPH)
 _LETTER_SIZES |= dict.fromkeys(("thai", "lao", "khmer", "myanmar", "tibetan"), 2)
 _END_LENGTH = 600
 
@@ -90,11 +92,23 @@ def find_runs(kinds: np.ndarray, is_foreign: np.ndarray) -> Runs:
     runs = run[-1] + 1
     is_sentence = np.bincount(own_run, sizes, runs) > _NAME_SIZE
     is_sentence |= np.bincount(own_run, minlength=runs) > _NAME_SIZE
-    is_sentence[run[kinds == KIND["full_stop"]]] = True
+    if np.count_nonzero(is_sentence):
+        is_sentence &= ~_is_list(letters, own_run, own_kinds, runs)
+    # A title such as `「君の名は。」` has its full stop inside the quotation marks.
+    is_stop = kinds == KIND["full_stop"]
+    is_stop[:-1] &= kinds[1:] != KIND["wide_sign"]
+    is_sentence[run[is_stop]] = True
     has_sentence = np.zeros(stretch[-1] + 1, dtype=bool)
     has_sentence[stretch[is_sentence[own_run]]] = True
     is_passage = has_sentence[stretch]
     return Runs(letters[~is_passage], letters[is_passage])
+
+
+def _is_list(letters: np.ndarray, run: np.ndarray, kinds: np.ndarray, runs: int) -> np.ndarray:
+    """Return [runs] bool: it is only short items of Han or kana, as in `佐藤健一、鈴木一郎、…`."""
+    item = np.append(0, (letters[1:] - letters[:-1] > 1).cumsum())
+    is_prose = (np.bincount(item).take(item) > _LONGEST_ITEM) | (_SIZES.take(kinds) != _IDEOGRAPH)
+    return np.bincount(run, is_prose, runs) == 0
 
 
 def ends_of(text: str, length: int = _END_LENGTH) -> str:

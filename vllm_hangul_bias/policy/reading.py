@@ -6,6 +6,7 @@ import numpy as np
 
 from vllm_hangul_bias.categories import characters
 from vllm_hangul_bias.categories.names import KANA
+from vllm_hangul_bias.categories.points import distinct
 from vllm_hangul_bias.policy import letters, wording
 from vllm_hangul_bias.policy.auto import resolve_auto
 from vllm_hangul_bias.policy.conversation import Conversation, Turn
@@ -60,7 +61,9 @@ def read_prompt(
     if policy.quote == "always":
         return reading._replace(names=source, source=source)
     names = _names(turns, is_foreign)
-    is_withdrawn = names != source and _wants_translation(policy, turns)
+    # Where tools are defined, JSON may be a call with no marker, which must be free to quote.
+    has_tools = '"parameters"' in written
+    is_withdrawn = names != source and not has_tools and _wants_translation(policy, turns)
     return reading._replace(names=names, source=source, source_in_json=not is_withdrawn)
 
 
@@ -99,8 +102,9 @@ def _names(turns: Conversation, is_foreign: np.ndarray) -> str:
         may_stand_alone = turn.role != "user" or (
             follows_answer and len(turn.text) <= _LONGEST_BARE_NAME
         )
-        if not may_stand_alone and not is_other_letter[span].any():
-            # A message with only foreign letters, such as `你好`, is what the user says.
+        # A message with only foreign letters, such as `你好`, is what the user says. And a slip in
+        # an earlier answer must not be free in the next.
+        if turn.role == "assistant" or not (may_stand_alone or is_other_letter[span].any()):
             kinds[span] = letters.KIND["cell_edge"]
         start, follows_answer = span.stop + 1, turn.role == "assistant"
     return _distinct(points[letters.find_runs(kinds, is_foreign).names])
@@ -121,8 +125,4 @@ def _wants_translation(policy: Policy, turns: Conversation) -> bool:
 def _distinct(points: np.ndarray) -> str:
     if len(points) <= _FEW:
         return "".join(map(chr, sorted(set(points.tolist()))))
-    # Sorting is many times quicker than `np.unique`, and lets other threads run.
-    points = np.sort(points)
-    return characters.text_of(points[:1]) + characters.text_of(
-        points[1:][points[1:] != points[:-1]]
-    )
+    return characters.text_of(distinct(points))
