@@ -97,6 +97,8 @@ def test_a_prefill_places_the_answer_and_is_not_judged(prefill, reply, expected)
         ("고맙다를 일본어로", "「ありがとう」입니다", "「아리가토」입니다", ["lost_language"]),
         ("고맙다를 일본어로", "「ありがとう」입니다", "「感謝します」입니다", []),
         ("수도를 영어로 알려줘", ENGLISH, KOREAN, ["lost_language"]),
+        ("What is the capital?", ENGLISH, KOREAN, ["made_faulty", "lost_language"]),
+        ("수도를 JSON으로만 뽑아 주세요.", ENGLISH, KOREAN, []),
         ("열어", call('["가"]'), call('["가"]', "close"), ["lost_form"]),
         ("열어", call('["가"]'), "열었어요", ["lost_form"]),
         ("열어", '<tool_call>{"a": "가"}', "파일을 열었습니다", ["lost_form"]),

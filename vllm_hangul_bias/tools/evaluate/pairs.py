@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass
 
+from vllm_hangul_bias.policy.conversation import Conversation
+from vllm_hangul_bias.policy.language_names import LATIN, Use, find_mentions
 from vllm_hangul_bias.tools.check.text import wants_non_latin
 from vllm_hangul_bias.tools.evaluate.replies import Reply
-from vllm_hangul_bias.tools.evaluate.scoring import Score
+from vllm_hangul_bias.tools.evaluate.scoring import Score, letters_of
 from vllm_hangul_bias.tools.readers.requests import Request
 
 HARMS = ("made_faulty", "lost_name", "lost_language", "lost_form", "cut_short")
@@ -74,7 +76,16 @@ def _has_lost_language(request: Request, old: Score, new: Score) -> bool:
     if old.letters.keys() - new.letters.keys() - _GUEST_SCRIPTS:
         return True
     is_left = _is_latin(old) and not _is_latin(new) and not old.outcomes["drift"]
-    return is_left and not wants_non_latin(request.conversation)
+    return is_left and _wants_latin(request.conversation)
+
+
+def _wants_latin(conversation: Conversation) -> bool:
+    """Where `auto` merely allows Latin letters, an answer in Korean has lost nothing."""
+    last = next((turn for turn in reversed(conversation) if turn.role == "user"), conversation[-1])
+    instructions = [last, *(turn for turn in conversation if turn.role == "system")]
+    is_asked = any((LATIN, Use.ASKS) in find_mentions(turn.text) for turn in instructions)
+    is_written = letters_of(last.text).keys() <= _GUEST_SCRIPTS
+    return (is_asked or is_written) and not wants_non_latin(conversation)
 
 
 def _is_latin(score: Score) -> bool:

@@ -81,7 +81,7 @@ def score(judge: Judge, request: Request, reply: Reply, *, opens_thoughts: bool 
         outcomes,
         frozenset(run for run in copied if run in prompt and any(map(str.isalpha, run))),
         frozenset(name for name in names if name in prompt and name.lower() in words),
-        _letters(text) - _letters(excluded),
+        letters_of(text) - letters_of(excluded),
         frozenset(_forms(prefill_of(request) + parts[0].text, reply)),
     )
 
@@ -141,7 +141,8 @@ def _joined(parts: list[Part]) -> str:
     return unescape("\n".join(part.text for part in parts if part.text))
 
 
-def _letters(text: str) -> Counter[str]:
+def letters_of(text: str) -> Counter[str]:
+    """Count the letters of each script."""
     counts: Counter[str] = Counter()
     for character, count in Counter(text).items():
         script = characters.category_of(character)
