@@ -46,7 +46,8 @@ class _BoundedClient(openai.DefaultAsyncHttpxClient):
         deadline = asyncio.get_running_loop().time() + seconds
         # Silence meets the library's timeout first. This one is for headers that drip.
         async with asyncio.timeout(2 * seconds):
-            response = await super().send(request, **options | {"stream": True})
+            options["stream"] = True
+            response = await super().send(request, **options)
         content = bytearray()
         try:
             async with aclosing(response), asyncio.timeout_at(deadline):
