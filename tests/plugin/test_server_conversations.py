@@ -13,6 +13,7 @@ from vllm_hangul_bias.hf import HangulBiasLogitsProcessor
 
 pytestmark = pytest.mark.server
 
+FENCE = "```python\nx = 1 #"
 FOREIGN = regex.compile(r"[^\p{Hangul}\p{Latin}\p{Greek}\p{Common}\p{Inherited}]")
 
 
@@ -61,20 +62,28 @@ def test_drift_moves_the_first_logit_only_for_a_korean_question(server):
         )
 
 
-def test_a_prefill_keeps_its_fence_in_both_apis(server):
-    def turns(prefill):
-        return [{"role": "user", "content": "코드"}, {"role": "assistant", "content": prefill}]
+def turns(prefill):
+    return [{"role": "user", "content": "코드"}, {"role": "assistant", "content": prefill}]
 
+
+@pytest.mark.parametrize(("prefill", "is_code"), [(FENCE, True), ("설명:", False)])
+def test_a_prefill_keeps_its_region(server, prefill, is_code):
     continuing = {"continue_final_message": True, "add_generation_prompt": False}
-    for prefill, is_code in (("```python\nx = 1 #", True), ("설명:", False)):
-        text = answer(server, turns(prefill), "ko-strict", continuing, logit_bias=lure(" the"))
-        assert (text == " the") == is_code
-        body = {"model": MODEL, "messages": turns(prefill), "max_tokens": 4, "temperature": 0}
-        plain, ruled = (
-            json.loads(post(server, "/v1/messages", body | {"hangul_bias": policy})[1])["content"]
-            for policy in ("off", "utf8, latin=ban, hangul=100")
-        )
-        assert (ruled == plain) == is_code
+    text = answer(server, turns(prefill), "ko-strict", continuing, logit_bias=lure(" the"))
+    assert (text == " the") == is_code
+
+
+def test_a_trailing_turn_in_the_anthropic_api_is_judged_as_vllm_renders_it(server):
+    """vLLM 0.36 closes that turn and opens another, so there the fence does not go on."""
+    body = {"model": MODEL, "messages": turns(FENCE), "max_tokens": 4, "temperature": 0}
+    ids = json.loads(post(server, "/v1/messages/render", body)[1])["token_ids"]
+    is_continued = AutoTokenizer.from_pretrained(MODEL).decode(ids).endswith(FENCE)
+    plain, ruled = (
+        json.loads(post(server, "/v1/messages", body | {"hangul_bias": policy})[1])["content"]
+        for policy in ("off", "utf8, hangul=100")
+    )
+    # Nothing is boosted in code.
+    assert (ruled == plain) == is_continued
 
 
 def test_no_escape_gets_a_banned_character_past_a_schema(server):

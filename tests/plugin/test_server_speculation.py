@@ -25,5 +25,6 @@ def test_ban_holds_under_speculation():
         assert "的的的" in complete(server, prompt, max_tokens=8)
         proposed, accepted = drafts(server)
         assert accepted > 0
-        assert not re.search("[\u4e00-\u9fff]", complete(server, prompt, "ko", max_tokens=8))
+        ruled = complete(server, prompt, "ko, quote=code", max_tokens=8)
+        assert not re.search("[\u4e00-\u9fff]", ruled)
         assert drafts(server)[0] > proposed

@@ -3,10 +3,14 @@ import json
 import pytest
 
 from support.shared_data import data_file
-from vllm_hangul_bias.tools.evaluate.prompts import read_prompts
+from vllm_hangul_bias.tools.readers.requests import read_requests
 from vllm_hangul_bias.tools.readers.rows import Source
 
 MESSAGES = [{"role": "user", "content": "하나"}]
+
+
+def read_prompts(source):
+    return [request.conversation[-1].text for request in read_requests(source)]
 
 
 def read(tmp_path, name, content):
@@ -34,7 +38,7 @@ def test_prose_is_no_header(tmp_path, first):
 
 def test_batch_input(tmp_path):
     line = {"custom_id": "1", "method": "POST", "body": {"model": "m", "messages": MESSAGES}}
-    assert read(tmp_path, "a.jsonl", json.dumps(line)) == [MESSAGES]
+    assert read(tmp_path, "a.jsonl", json.dumps(line)) == ["하나"]
 
 
 def test_no_prompts(tmp_path):
