@@ -5,8 +5,9 @@
 ['會議']
 """
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from vllm_hangul_bias.lazy import lazy_names
 
 if TYPE_CHECKING:
     from vllm_hangul_bias.automaton.compiler import Rules
@@ -23,9 +24,4 @@ _MODULES = {
     "check_text": "tools.check.text",
     "parse_policy": "policy.parser",
 }
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _MODULES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+__getattr__ = lazy_names(__name__, _MODULES)

@@ -60,6 +60,10 @@ def test_gpu_command_runs_small_on_a_cpu(mask_file):
         "fontTools",
         "rich",
         "babel",
+        "msgspec",
+        "sentencepiece",
+        "tiktoken",
+        "xopen",
         "huggingface_hub",
     ]
     code = (
