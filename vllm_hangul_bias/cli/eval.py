@@ -99,6 +99,8 @@ def run(args: argparse.Namespace) -> int:
     requests = read_requests(source_of(args.prompts, args)) if args.prompts else None
     used = list(islice(requests or plan.built_in_requests(), args.limit))
     _check_outputs(args)
+    if args.prompts and (left_out := dict.fromkeys(name for one in used for name in one.left_out)):
+        _note(f"In {_prompts_name(args)}, but not sent: {', '.join(left_out)}.")
     is_local = args.base_url is None
     backend = _local_model(args) if is_local else _server(args)
     sampling = plan.Sampling(

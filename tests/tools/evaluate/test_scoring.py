@@ -130,6 +130,48 @@ def test_a_fix_loses_nothing(prompt, before, after, is_fixed):
 
 
 @pytest.mark.parametrize(
+    ("prompt", "before", "after", "is_worse"),
+    [
+        ("일정 잡아", call('{"title": "会议"}'), "", True),
+        ("일정 잡아", call('{"title": "会议"}'), "잡았습니다", True),
+        ("일정 잡아", call('{"title": "会议"}'), call('{"title": "회'), True),
+        ("일정 잡아", call('{"title": "会议"}'), call('{"title": "회의"}'), False),
+        ("수도는?", ENGLISH, "", True),
+        ("수도는?", ENGLISH, "Paris is a", False),
+        ("수도는?", "", " ", False),
+        ("France의 수도는?", ENGLISH, KOREAN, False),
+        ("佐藤 부장은?", "佐藤 씨는 會議 중", "그 분은 회의 중", True),
+    ],
+)
+def test_a_faulty_answer_can_be_made_worse(prompt, before, after, is_worse):
+    assert compared(prompt, before, after)["worsened"] == is_worse
+
+
+SEOUL, BUSAN, BROKEN = '{"city": "서울"}', '{"city": "부산"}', '{"city": "부산'
+
+
+@pytest.mark.parametrize("is_parsed", [True, False])
+@pytest.mark.parametrize(
+    ("before", "after", "is_lost"),
+    [
+        ([SEOUL, BUSAN], [SEOUL], True),
+        ([SEOUL, BUSAN], [SEOUL, SEOUL], True),
+        ([SEOUL, BUSAN], [SEOUL, BROKEN], True),
+        ([SEOUL], [SEOUL, BROKEN], True),
+        ([SEOUL, BUSAN], [BUSAN, SEOUL], False),
+        ([SEOUL, SEOUL], [SEOUL], False),
+    ],
+)
+def test_each_parallel_call_counts(before, after, is_lost, is_parsed):
+    def reply(calls):
+        if is_parsed:
+            return Reply("", "tool_calls", tool_calls=tuple(ToolCall("f", one) for one in calls))
+        return "\n".join(f"<tool_call>{one}</tool_call>" for one in calls)
+
+    assert compared("날씨 알려 줘", reply(before), reply(after))["lost_form"] == is_lost
+
+
+@pytest.mark.parametrize(
     ("text", "reason", "unchanged"),
     [
         ("혁신을 주도하고 있으나", "length", True),

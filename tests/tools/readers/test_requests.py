@@ -78,3 +78,52 @@ def test_two_prompts_stop_the_reading(tmp_path):
     with pytest.raises(ValueError, match="line 1: 'prompt', 'question' all fit"):
         read(tmp_path, content)
     assert read(tmp_path, content, field="question")[0].body == {"messages": [turn("user", "나")]}
+
+
+CHAT = {"messages": [ASKED]}
+WITH_SYSTEM = {"messages": [SYSTEM, ASKED]}
+JSON_MODE = {"response_format": {"type": "json_object"}, "max_tokens": 9}
+LIKE_ANSWERS = {"prediction": {"content": "답"}, "include_stop_str_in_output": True}
+GUIDED = {"seed": 5, "bad_words": ["가"], "guided_json": {"type": "object"}}
+CLAUDE = {"system": "규칙", "max_tokens": 9, **CHAT}
+PREFILLED = CLAUDE | {"messages": [ASKED, turn("assistant", "{")]}
+ANSWERED = CLAUDE | {"messages": [ASKED, turn("assistant", "답입니다.")]}
+LAST_TURN = "the assistant's last turn"
+
+
+@pytest.mark.parametrize(
+    ("row", "api", "body", "left_out"),
+    [
+        (CHAT | LIKE_ANSWERS | {"answer": "답"}, "chat", CHAT | LIKE_ANSWERS, ["answer"]),
+        ({"model": "m", "prompt": "질문", **GUIDED}, "chat", CHAT | GUIDED, ["model"]),
+        ({"prompt": "질문", "seed": "주제", "history": []}, "chat", CHAT, ["seed", "history"]),
+        ({"system": "규칙", "request": CHAT, "top_p": 1}, "chat", WITH_SYSTEM, ["top_p"]),
+        ({"system_prompt": "규칙", **CHAT}, "chat", WITH_SYSTEM, []),
+        ({"system_prompt": "규칙", **WITH_SYSTEM}, "chat", WITH_SYSTEM, []),
+        ({"system": "규칙", **CHAT, **JSON_MODE}, "chat", WITH_SYSTEM | JSON_MODE, []),
+        ({"model": "m", "input": "질문", "answer": "답"}, "chat", CHAT, ["model", "answer"]),
+        ({"url": "/v1/responses", "body": {"input": "가"}}, "responses", {"input": "가"}, ["url"]),
+        ({"body": {"messages": [ASKED, SAID]}}, "chat", CHAT, [LAST_TURN]),
+        ({"messages": [{"role": "user", "text": "질문"}]}, "chat", CHAT, []),
+        (PREFILLED, "anthropic", PREFILLED, []),
+        (ANSWERED, "anthropic", CLAUDE, [LAST_TURN]),
+    ],
+)
+def test_each_part_is_sent_or_named(tmp_path, row, api, body, left_out):
+    (request,) = read(tmp_path, jsonl(row))
+    assert (request.api, request.body, list(request.left_out)) == (api, body, left_out)
+
+
+def test_credentials_go_at_any_depth_and_a_schema_stays(tmp_path):
+    login = {"function": {"name": "login", "parameters": {"password": {"type": "string"}}}}
+    secrets = {"API-Key": "a", "headers": {"Authorization": "b"}, "note": "Bearer 123456789"}
+    server = {"type": "mcp", "authorization": "c"}
+    row = CHAT | secrets | {"metadata": {"access_token": "d", "team": 1}, "tools": [login, server]}
+    for request in read(tmp_path, jsonl(row, {"request": row})):
+        assert request.body == CHAT | {"metadata": {"team": 1}, "tools": [login, {"type": "mcp"}]}
+        assert request.left_out == (*secrets, "metadata.access_token", "tools.authorization")
+
+
+def test_a_log_of_one_turn_a_row_is_refused(tmp_path):
+    with pytest.raises(ValueError, match="line 1: the row is one turn of a conversation"):
+        read(tmp_path, jsonl(SYSTEM, ASKED, SAID))

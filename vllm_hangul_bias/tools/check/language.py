@@ -12,11 +12,19 @@ AUTO = Policy("auto")
 # Every language preset allows these beside its own scripts.
 _GUESTS = frozenset(("latin", "greek"))
 _LETTERS = frozenset((*SCRIPTS, "kana", "kanji", "hanja"))
+# Logs repeat their prompts. Only short ones are remembered, which bounds the memory.
+_MOST_CACHED_CHARACTERS = 4000
 ANY_SCRIPT = frozenset(("other_scripts", "latin"))
 
 
 def read_conversation(policy: Policy, conversation: Conversation) -> Reading:
     """Return what the conversation means for the policy."""
+    is_short = sum(len(turn.text) + 1 for turn in conversation) <= _MOST_CACHED_CHARACTERS
+    return (_read if is_short else _read.__wrapped__)(policy, conversation)
+
+
+@lru_cache(maxsize=2048)
+def _read(policy: Policy, conversation: Conversation) -> Reading:
     # Imported here, so that a log with no prompts starts sooner.
     from vllm_hangul_bias.policy.reading import read_prompt
 

@@ -114,9 +114,8 @@ class Judge:
             found = _reports(batch, self._shortcut(batch), self.policy, self._own_scripts)
             reports.update(zip(together, found, strict=True))
         for index, lines in drifted.items():
-            # A conversation may want other scripts, or open a thought.
             if conversations[index]:
-                reports[index] = self.report(texts[index], conversations[index])
+                reports[index] = self._prose_report(texts[index], conversations[index], lines)
             elif self._own_scripts:
                 reports[index] = Report(self.policy, [], [], lines)
         return reports
@@ -125,6 +124,16 @@ class Judge:
         """Raise ValueError if the policy is `auto` and the conversation is empty."""
         if self.policy.is_auto and not _has_prompt(conversation):
             raise ValueError("auto takes the language from the prompt, and there is none.")
+
+    def _prose_report(self, text: str, conversation: Conversation, lines: list[int]) -> Report:
+        """As `report`, for prose with no suspect character whose `lines` left the own scripts."""
+        # A marker in the prompt may open a thought.
+        if any(marker in conversation[-1].text for marker in text_rules().markers.kinds):
+            return self.report(text, conversation)
+        scripts = self._scripts(conversation, self.policy)
+        if scripts != self._own_scripts:
+            lines = drift.drifted_lines(Batch([text]), scripts).get(0, [])
+        return Report(self.policy, [], [], lines if scripts else [])
 
     @cached_property
     def _screen(self) -> Screen:

@@ -5,7 +5,8 @@ from typing import Any
 
 from vllm_hangul_bias.tools.evaluate.replies import Reply
 from vllm_hangul_bias.tools.readers.messages import content_of, role_of, text_of
-from vllm_hangul_bias.tools.readers.requests import Api, Request
+from vllm_hangul_bias.tools.readers.request_apis import Api
+from vllm_hangul_bias.tools.readers.requests import Request
 from vllm_hangul_bias.tools.readers.streams import event_rows, joined
 
 PATHS: dict[Api, str] = {

@@ -43,5 +43,6 @@ def open_thought(prompt: str) -> str:
     return next((start for start, *_ in _THOUGHTS if last_line.endswith(start)), "")
 
 
-def has_call(text: str) -> bool:
-    return bool(_CALL_START.search(text))
+def calls_in_text(text: str) -> list[str]:
+    """Return what follows each marker that opens a call."""
+    return _CALL_START.split(text)[1:]

@@ -14,6 +14,10 @@ PAIRED = {
         "Faulty answers fixed",
         "The answer had a fault with no policy. Now it has none, and it has lost nothing.",
     ),
+    "worsened": Measure(
+        "Faulty answers made worse",
+        "The answer had a fault with no policy. Now it is empty, or has lost a name, call or JSON.",
+    ),
     "harmed": Measure(
         "Good answers harmed",
         "The answer had no fault with no policy. Now one of the next five holds for it.",
@@ -28,7 +32,7 @@ PAIRED = {
         "It used a script that the prompt wants, as a translation does, and no longer does.",
     ),
     "lost_form": Measure(
-        "Lost a call or JSON", "It called a tool, or was valid JSON, and no longer is or does."
+        "Lost a call or JSON", "It makes fewer calls to a tool, or JSON that was valid is not."
     ),
     "cut_short": Measure(
         "Cut short",

@@ -17,7 +17,7 @@ from vllm_hangul_bias.tools.readers.requests import Request
 
 _PLOTTED = ("fixed", "harmed", "stray", "drift", "names_kept", "unchanged", "looping", "cut_off")
 # The answers that a reader must see come first.
-_ORDER = ("harmed", "changed", "fixed", "faulty")
+_ORDER = ("harmed", "worsened", "changed", "fixed", "faulty")
 
 
 def comparison_page(

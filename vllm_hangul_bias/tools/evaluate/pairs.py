@@ -24,7 +24,7 @@ class Answer:
 
 @dataclass(frozen=True)
 class Pair:
-    """`fixed` is in the outcomes of a faulty answer only, and the harms in those of a good one."""
+    """A faulty answer has the outcomes `fixed` and `worsened`, and a good one has the harms."""
 
     outcomes: dict[str, bool]
     lost: tuple[str, ...] = ()  # the names and forms that the policy's answer no longer has
@@ -50,6 +50,8 @@ def pair(request: Request, before: Answer, after: Answer) -> Pair:
     if old.is_faulty:
         is_spoiled = new.is_faulty or any(losses.values()) or _is_stub(old, new)
         outcomes["fixed"] = not (is_unchanged or is_spoiled)
+        is_emptied = new.outcomes["empty"] and not old.outcomes["empty"]
+        outcomes["worsened"] = not is_unchanged and bool(is_emptied or lost_names or lost_forms)
     else:
         overruns = after.reply.is_cut_off and not before.reply.is_cut_off
         harms = {"made_faulty": new.is_faulty, **losses}

@@ -16,7 +16,7 @@ from vllm_hangul_bias.policy.reading import read_prompt
 from vllm_hangul_bias.tools.check.text import BROKEN, Finding, Judge, Report, without_cut_character
 from vllm_hangul_bias.tools.evaluate.apis import format_of, prefill_of
 from vllm_hangul_bias.tools.evaluate.loops import ends_in_loop
-from vllm_hangul_bias.tools.evaluate.markers import has_call, without_thought
+from vllm_hangul_bias.tools.evaluate.markers import calls_in_text, without_thought
 from vllm_hangul_bias.tools.evaluate.replies import Reply
 from vllm_hangul_bias.tools.readers.requests import Request
 
@@ -45,7 +45,7 @@ class Score:
     foreign_names: frozenset[str]  # what it copies from the prompt in another script
     latin_names: frozenset[str]
     letters: Counter[str]  # by script, without those that are stray or quoted
-    forms: frozenset[str]  # what a program relies on: each tool that it calls, and valid JSON
+    forms: Counter[str]  # what a program relies on: each call, and each piece of valid JSON
 
     @property
     def is_faulty(self) -> bool:
@@ -82,7 +82,7 @@ def score(judge: Judge, request: Request, reply: Reply, *, opens_thoughts: bool 
         frozenset(run for run in copied if run in prompt and any(map(str.isalpha, run))),
         frozenset(name for name in names if name in prompt and name.lower() in words),
         letters_of(text) - letters_of(excluded),
-        frozenset(_forms(prefill_of(request) + parts[0].text, reply)),
+        Counter(_forms(prefill_of(request) + parts[0].text, reply)),
     )
 
 
@@ -152,14 +152,26 @@ def letters_of(text: str) -> Counter[str]:
 
 
 def _forms(text: str, reply: Reply) -> Iterator[str]:
-    for name, arguments in reply.tool_calls:
-        yield f"call to {name}"
-        if _is_json(arguments):
-            yield "JSON"
-    if has_call(text):
-        yield "tool call"
+    # A call that is merely repeated, as in a loop, counts once.
+    calls = [(f"call to {name}", _is_json(arguments)) for name, arguments in {*reply.tool_calls}]
+    calls += [("tool call", _holds_json(call)) for call in set(map(str.strip, calls_in_text(text)))]
+    for form, is_json in calls:
+        yield form
+        if is_json:
+            yield f"JSON in a {form}"
+    if calls and all(is_json for _, is_json in calls):
+        yield "JSON in every call"
     if _is_json(_JSON_FENCE.sub("", text.strip())):
         yield "JSON"
+
+
+def _holds_json(call: str) -> bool:
+    """A call in an answer's text may have a name before its JSON, and a marker after it."""
+    try:
+        json.JSONDecoder().raw_decode(call, call.index("{"))
+    except (ValueError, RecursionError):
+        return False
+    return True
 
 
 def _is_json(text: str) -> bool:

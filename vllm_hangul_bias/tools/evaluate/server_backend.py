@@ -17,7 +17,7 @@ from vllm_hangul_bias.tools.evaluate.apis import PATHS, read_reply, shortest_bod
 from vllm_hangul_bias.tools.evaluate.backend import GREETING, Keep
 from vllm_hangul_bias.tools.evaluate.plan import Arm, Batch, Question
 from vllm_hangul_bias.tools.evaluate.replies import Failure, Reply
-from vllm_hangul_bias.tools.readers.requests import Api
+from vllm_hangul_bias.tools.readers.request_apis import Api
 
 # The plugin answers 400 to this, so a server that accepts it reads no policy.
 _INVALID_POLICY = "no_such_preset"

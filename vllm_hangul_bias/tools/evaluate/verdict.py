@@ -25,9 +25,13 @@ def verdict_on(column: Column, baseline: Column) -> Verdict:
     changed = _counts(column, "changed")[0]
     benefit = f"fixed {fixed:,} of {faulty:,} faulty answers" if faulty else "had no fault to fix"
     counts = f"It {benefit}, and harmed {harmed:,} of {good:,} good answers ({changed:,} changed)."
+    if worsened := _counts(column, "worsened")[0]:
+        counts += f" It made {worsened:,} of the faulty answers worse."
+    harmed += worsened
     gains: Counter[str] = Counter()
     for question, pair in column.pairs.items():
-        gains[question.prompt_key] += pair.outcomes.get("fixed", 0) - pair.outcomes.get("harmed", 0)
+        is_harm = any(pair.outcomes.get(name) for name in ("harmed", "worsened"))
+        gains[question.prompt_key] += pair.outcomes.get("fixed", 0) - is_harm
     better, worse = (sum(gain * side > 0 for gain in gains.values()) for side in (1, -1))
     is_clear = sign_test(better, worse) < _SIGNIFICANT
     if harmed > fixed:
@@ -53,9 +57,11 @@ def headline(columns: Sequence[Column]) -> str:
     if helping:
         best = max(helping, key=_merit)
         (fixed, _), (harmed, good) = _counts(best, "fixed"), _counts(best, "harmed")
+        worsened = _counts(best, "worsened")[0]
+        worse = f" made {worsened:,} worse," if worsened else ""
         return (
             f"“{best.arm.spec}” helps{' most' * (len(helping) > 1)} here. {problem} It fixed "
-            f"{fixed:,} of them, and harmed {harmed:,} of the {good:,} good ones."
+            f"{fixed:,} of them,{worse} and harmed {harmed:,} of the {good:,} good ones."
         )
     if set(kinds) == {"harms"}:
         subject = "Each policy" if others[1:] else f"“{others[0].arm.spec}”"
@@ -79,7 +85,7 @@ def _obstacle(column: Column, baseline: Column) -> str | None:
 
 def _merit(column: Column) -> tuple[int, int]:
     fixed, harmed, changed = (_counts(column, name)[0] for name in ("fixed", "harmed", "changed"))
-    return fixed - harmed, -changed
+    return fixed - harmed - _counts(column, "worsened")[0], -changed
 
 
 def _counts(column: Column, measure: str) -> tuple[int, int]:

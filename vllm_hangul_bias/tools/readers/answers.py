@@ -7,16 +7,22 @@ from vllm_hangul_bias.policy.conversation import Conversation, Turn
 from vllm_hangul_bias.tools.readers.fields import describe, key_named, listed, select
 from vllm_hangul_bias.tools.readers.messages import (
     ToolCall,
+    call_keys,
+    calls_in,
     check_length,
     content_of,
     is_conversation,
     is_message,
     role_of,
-    tool_calls_of,
     turns_of,
     unpacked,
 )
 from vllm_hangul_bias.tools.readers.names import Meaning, keys_by_meaning
+from vllm_hangul_bias.tools.readers.serialised import (
+    escaped_twice,
+    is_api_object,
+    refuse_logged_json,
+)
 from vllm_hangul_bias.tools.readers.streams import (
     STREAM_START,
     JoinedStream,
@@ -27,13 +33,14 @@ from vllm_hangul_bias.tools.readers.streams import (
 
 # A row with one of these keys may be an API's object, and not a plain row.
 API_KEYS = ("choices", "message", "object", "custom_id", "role", "from", "type")
-# A string that starts so may spell turns or a stream.
-PACKED_STARTS = ("[", "data:", "event:")
+# A string that starts so may spell turns, a response or a stream.
+PACKED_STARTS = ("[", "{", "data:", "event:")
 _OTHER_PLACES = (Meaning.ANSWER, Meaning.TEXT, Meaning.MAYBE_ANSWER, Meaning.TURNS)
 _CHOICE_KEYS = ("message", "finish_reason", "index", "logprobs")
 _HAS_LETTER = re.compile(r"[^\W\d_]")
 # A shorter text is more likely a label, such as a category or a person's name.
 _LEAST_SENTENCE = 12
+_NOT_SAID = re.compile("name|reasoning|thinking|thought|metadata")
 
 
 class Answer(NamedTuple):
@@ -51,28 +58,38 @@ def answers_in(row: Any, field: str | None, prompt_field: str | None = None) -> 
         if field:
             return _under(row, field)
         if isinstance(row, str):
-            return [Answer("", row)]
+            refuse_logged_json(row)
+            return _read(row, "") if row.startswith("{") else [Answer("", row)]
         if is_conversation(row):
             return _read(row, "")
         raise ValueError(f"the row is {describe(row)}. Name the text's place with --field.")
-    answers = _under(row, field) if field else _usual_answers(row, "", prompt_field)
-    if len(answers) == 1 and (keys := keys_by_meaning(tuple(row)).get(Meaning.TOOL_CALLS)):
-        return _with_calls_beside(answers[0], row, keys[0])
-    return answers
+    if not field:
+        return _usual_answers(row, "", prompt_field)
+    answers = _under(row, field)
+    return answers if key_named(row, field) is None else _with_calls_beside(answers, row)
 
 
 def _under(row: Any, field: str) -> list[Answer]:
     return [answer for value in select(row, field) for answer in _read(value, field)]
 
 
-def _with_calls_beside(answer: Answer, row: dict[str, Any], key: str) -> list[Answer]:
-    calls = tool_calls_of(row[key])
-    if calls and not answer.tool_calls and key_named(row, answer.field) is not None:
-        answer = answer._replace(field=f"{answer.field} + {key}", tool_calls=calls)
-    return [answer]
+def _with_calls_beside(answers: list[Answer], holder: dict[str, Any]) -> list[Answer]:
+    """Give the last answer each call in `holder` that none has yet."""
+    if not (keys := call_keys(holder)) and "additional_kwargs" not in holder:
+        return answers
+    calls = calls_in(holder, [call for answer in answers for call in answer.tool_calls])
+    if not calls:
+        return answers
+    *others, last = answers or [Answer("", None)]
+    field = " + ".join(filter(None, [last.field, *keys]))
+    return [*others, last._replace(field=field, tool_calls=last.tool_calls + calls)]
 
 
 def _usual_answers(row: dict[str, Any], path: str, prompt_field: str | None = None) -> list[Answer]:
+    return _with_calls_beside(_in_usual_place(row, path, prompt_field), row)
+
+
+def _in_usual_place(row: dict[str, Any], path: str, prompt_field: str | None) -> list[Answer]:
     keys = keys_by_meaning(tuple(row))
     if (answers := _api_answers(row, path)) is not None:
         return answers
@@ -86,15 +103,19 @@ def _usual_answers(row: dict[str, Any], path: str, prompt_field: str | None = No
         found["choices"] = _choices(row, path)
     if is_message(row.get("message")) and role_of(row["message"]) == "assistant":
         found["message"] = _read(row["message"], _below(path, "message"))
+    # `text` or `content` may be a mere label of the conversation.
+    is_answered = not found.keys() <= set(keys.get(Meaning.TEXT, []))
     for name in keys.get(Meaning.TURNS, []):
         turns = unpacked(row[name])
         # Turns that end with a question are only the prompt of an answer that stands elsewhere.
-        if is_conversation(turns) and (role_of(turns[-1]) == "assistant" or not found):
-            found[name] = _conversation_answers(turns, _below(path, name))
+        if is_conversation(turns) and (role_of(turns[-1]) == "assistant" or not is_answered):
+            answers = _conversation_answers(turns, _below(path, name))
+            if answers or not found:
+                found[name] = answers
     if not any(found.values()):
         if Meaning.TOOL_CALLS in keys:
             name = keys[Meaning.TOOL_CALLS][0]
-            return [Answer(_below(path, name), None, tool_calls_of(row[name]))]
+            return [Answer(_below(path, name), None, calls_in(row))]
         if (found or row.get("error")) and not _rivals(row, keys, [], prompt_field):
             return [Answer(_below(path, next(iter(found), "error")), None)]
         raise ValueError(f"no usual key in {describe(row)}. Name the text's key with --field.")
@@ -154,15 +175,24 @@ def _api_answers(row: dict[str, Any], path: str) -> list[Answer] | None:
     """Read an object whose API says where its answer is, or return None."""
     if row.get("object") == "response":
         return [_message(row.get("output"), _below(path, "output"))]
-    if "role" in row and is_message(row) and Meaning.ANSWER not in keys_by_meaning(tuple(row)):
+    if "role" in row and is_message(row) and not _has_other_place(row):
         return [_message(row, path or "content")]
     if "custom_id" in row and isinstance(response := row.get("response", ""), dict | None):
         if response and "body" in response:
-            return _read(response["body"], _below(path, "response.body"))
+            return _with_calls_beside(
+                _read(response["body"], _below(path, "response.body")), response
+            )
+        if not response and any(row[key] for key in keys_by_meaning(tuple(row))[Meaning.ANSWER]):
+            return None
         return _read(response, _below(path, "response"))
     if "custom_id" in row and isinstance(result := row.get("result"), dict):
         return _read(result.get("message"), _below(path, "result.message"))
     return [Answer(_below(path, "error"), None)] if row.get("object") == "error" else None
+
+
+def _has_other_place(message: dict[str, Any]) -> bool:
+    meanings = keys_by_meaning(tuple(message)).keys()
+    return "choices" in message or not meanings.isdisjoint((Meaning.ANSWER, Meaning.TURNS))
 
 
 def _read(value: Any, path: str) -> list[Answer]:
@@ -172,9 +202,11 @@ def _read(value: Any, path: str) -> list[Answer]:
             return [Answer(path, value)]
         if STREAM_START.match(value):
             return _stream_answers(event_rows(value.split("\n"), path), path)
-        if not _is_exchange(turns := unpacked(value)):
-            return [Answer(path, value)]
-        value = turns
+        inner = unpacked(value)
+        if not (_is_exchange(inner) or is_api_object(inner)):
+            calls = () if isinstance(inner, str) else tuple(escaped_twice(inner))
+            return [Answer(path, value, calls)]
+        value = inner
     if isinstance(value, list) and value:
         if is_conversation(value) and any(role_of(item) in ("user", "system") for item in value):
             return _conversation_answers(value, path)
@@ -213,9 +245,19 @@ def _conversation_answers(messages: list[Any], path: str) -> list[Answer]:
     for message in messages:
         if role_of(message) == "assistant" and message.get("type") != "reasoning":
             answer = _message(message, _below(path, "assistant turns", ": "))
+            if not answer.text and not answer.tool_calls:
+                _refuse_unread(message)
             answers.append(answer._replace(earlier=tuple(earlier)))
         earlier += turns_of(message)
     return answers
+
+
+def _refuse_unread(turn: dict[str, Any]) -> None:
+    """A turn that seems empty must not hold its words under a key that is not read."""
+    for key, value in turn.items():
+        is_known = key in ("content", "parts") or _NOT_SAID.search(key.lower())
+        if not is_known and not str(value).isascii():
+            raise ValueError(f"an assistant's turn has text under {key!r}. Name it with --field.")
 
 
 def _is_choices(value: Any, *, is_alone: bool) -> bool:
@@ -227,7 +269,10 @@ def _is_choices(value: Any, *, is_alone: bool) -> bool:
 
 def _choices(response: dict[str, Any], path: str) -> list[Answer]:
     field = "stream" if isinstance(response, JoinedStream) else _below(path, "choices")
-    return [_choice(choice, field) for choice in response["choices"]]
+    choices = response["choices"]
+    return [
+        one for choice in choices for one in _with_calls_beside([_choice(choice, field)], choice)
+    ]
 
 
 def _choice(choice: dict[str, Any], field: str) -> Answer:
@@ -241,7 +286,7 @@ def _choice(choice: dict[str, Any], field: str) -> Answer:
     if not isinstance(message, dict):
         return _message(message, path)
     text = message.get("content")
-    if type(text) is str and not (message.get("tool_calls") or message.get("function_call")):
+    if type(text) is str and not any(map(message.get, call_keys(message))):
         return Answer(path, text)
     return _message({**message, "role": "assistant"}, path)
 

@@ -18,7 +18,9 @@ def flat_keys(
 ) -> tuple[str, str] | None:
     """Return the answer's key and the prompt's, which may be empty, or None for no shortcut."""
     named = keys_by_meaning(keys)
-    if named.keys() & _STRUCTURES or not {*API_KEYS, *WRAPPERS}.isdisjoint(keys):
+    if named.keys() & _STRUCTURES or not {*API_KEYS, *WRAPPERS, "additional_kwargs"}.isdisjoint(
+        keys
+    ):
         return None
     prompts = [prompt_field] if prompt_field else named.get(Meaning.PROMPT, [])
     answers = [field] if field else named.get(Meaning.ANSWER, []) + named.get(Meaning.TEXT, [])

@@ -3,12 +3,13 @@
 import ast
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from vllm_hangul_bias.policy.conversation import Conversation, Role, Turn
 from vllm_hangul_bias.tools.readers.fields import describe
 from vllm_hangul_bias.tools.readers.limits import MOST_TURNS
+from vllm_hangul_bias.tools.readers.names import Meaning, keys_by_meaning
 
 _SPEAKERS: dict[Role, str] = {
     "system": "system developer",
@@ -19,7 +20,11 @@ _SPEAKERS: dict[Role, str] = {
 _ROLES = {name: role for role, names in _SPEAKERS.items() for name in names.split()}
 _THOUGHTS = ("thinking", "redacted_thinking", "reasoning", "reasoning_text")
 _MEDIA = re.compile("image|audio|video|file|document")
-_LIST_OF_OBJECTS = re.compile(r"""\[\s*(\{\s*["']|\]\s*$)""")
+_OBJECTS = re.compile(r"""(\[\s*)?\{\s*["']|\[\s*\]\s*$""")
+# These label a call or hold its result, so the model did not write them.
+_BESIDE_ARGUMENTS = frozenset(
+    ["type", "name", "id", "call_id", "index", "status", "result", "results", "output", "outputs"]
+)
 
 
 class ToolCall(NamedTuple):
@@ -53,8 +58,9 @@ def role_of(message: Any) -> Role | None:
 
 def is_message(value: Any) -> bool:
     """Return whether `value` is a message, and not a row that merely has a column `role`."""
-    return role_of(value) is not None and any(
-        key in value for key in ("content", "value", "parts", "tool_calls", "call_id", "summary")
+    return role_of(value) is not None and (
+        any(key in value for key in ("content", "value", "parts", "call_id", "summary"))
+        or bool(call_keys(value))
     )
 
 
@@ -62,13 +68,13 @@ def is_conversation(value: Any) -> bool:
     return (
         isinstance(value, list)
         and all(isinstance(item, dict) for item in value)
-        and any(map(is_message, value))
+        and any(is_message(item) or (role_of(item) and "text" in item) for item in value)
     )
 
 
 def unpacked(value: Any) -> Any:
-    """Return the list of objects that a table's cell spells in JSON or Python, or else `value`."""
-    if isinstance(value, str) and _LIST_OF_OBJECTS.match(value):
+    """Return the object or objects that a text spells in JSON or Python, or else `value`."""
+    if isinstance(value, str) and _OBJECTS.match(value):
         for parse in (json.loads, _from_python):
             try:
                 return parse(value)
@@ -104,6 +110,34 @@ def tool_calls_of(value: Any) -> tuple[ToolCall, ...]:
     """Read a list of calls, as it stands under `tool_calls`."""
     calls = unpacked(value) or []
     return tuple(map(_tool_call, calls if isinstance(calls, list) else [calls]))
+
+
+def call_keys(holder: dict[str, Any]) -> list[str]:
+    return keys_by_meaning(tuple(holder)).get(Meaning.TOOL_CALLS, [])
+
+
+def calls_in(holder: dict[str, Any], known: Iterable[ToolCall] = ()) -> tuple[ToolCall, ...]:
+    """Return the calls under each of an object's keys for them, other than the `known` ones."""
+    # A number counts calls, and `auto` or `none` is a request's option.
+    values = (holder[key] for key in call_keys(holder))
+    lists = [
+        tool_calls_of(value)
+        for value in values
+        if not isinstance(value, int | float) and value not in ("auto", "none")
+    ]
+    # LangChain keeps the server's own spelling of the calls here.
+    if isinstance(raw := holder.get("additional_kwargs"), dict):
+        lists.append(calls_in(raw))
+    found: list[ToolCall] = []
+    for calls in filter(None, lists):
+        seen = set(map(_meaning, (*known, *found)))
+        found += [call for call in calls if not seen or _meaning(call) not in seen]
+    return tuple(found)
+
+
+def _meaning(call: ToolCall) -> str:
+    """Return a text that is the same for each spelling of the same arguments."""
+    return _json_text(unpacked(call.arguments))
 
 
 def turns_of(message: dict[str, Any]) -> Conversation:
@@ -142,17 +176,22 @@ def _pieces(value: Any) -> Iterator[str | ToolCall | Content]:
             raise ValueError(f"the field is {describe(value)}, not text.")
     elif value.get("from") == "function_call":
         yield ToolCall("", _json_text(value.get("value")))
-    elif value.get("role") or value.get("from") or "tool_calls" in value:
-        for key in ("content", "value", "parts", "refusal"):
-            yield from _pieces(value.get(key))
-        yield from tool_calls_of(value.get("tool_calls"))
-        yield from tool_calls_of(value.get("function_call"))
+    elif value.get("role") or value.get("from") or call_keys(value):
+        said = [
+            p for key in ("content", "value", "parts", "refusal") for p in _pieces(value.get(key))
+        ]
+        transcript = (
+            audio.get("transcript") if isinstance(audio := value.get("audio"), dict) else None
+        )
+        said += [piece for piece in _pieces([value.get("text"), transcript]) if piece not in said]
+        yield from said
+        yield from calls_in(value, [piece for piece in said if isinstance(piece, ToolCall)])
     else:
         yield from _part(value)
 
 
 def _part(part: dict[str, Any]) -> Iterator[str | ToolCall | Content]:
-    kind = str(part.get("type") or "")
+    kind = str(part.get("type") or "").replace("-", "_")
     if kind.endswith(("_result", "_call_output")):
         yield _tool_result(part.get("content") or part.get("output"))
     elif kind.endswith(("_use", "_call")) or part.get("function"):
@@ -184,7 +223,10 @@ def _tool_call(call: Any) -> ToolCall:
             if holder.get(key) is not None:
                 return ToolCall(str(holder.get("name") or ""), _json_text(holder[key]))
         if holder.get("name") or holder.get("type"):
-            return ToolCall(str(holder.get("name") or ""), "")
+            rest = {
+                key: item for key, item in holder.items() if item and key not in _BESIDE_ARGUMENTS
+            }
+            return ToolCall(str(holder.get("name") or ""), _json_text(rest) if rest else "")
     # A call in an unknown spelling is judged whole, so that nothing in it is missed.
     return ToolCall("", _json_text(call))
 

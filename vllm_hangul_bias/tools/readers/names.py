@@ -28,7 +28,7 @@ _USUAL = {
     Meaning.PROMPT: "prompt question instruction input 질문 프롬프트 입력",
     Meaning.TURNS: "messages conversations conversation",
     Meaning.SYSTEM: "system systemprompt instructions 시스템프롬프트",
-    Meaning.TOOL_CALLS: "toolcalls",
+    Meaning.TOOL_CALLS: "toolcalls toolcall invalidtoolcalls functioncall functioncalls 도구호출",
     Meaning.ID: "customid id requestid uuid 번호 index",
     Meaning.LABEL: "model title sheet 모델 제목",
 }

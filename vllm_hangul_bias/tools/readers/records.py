@@ -14,6 +14,7 @@ from vllm_hangul_bias.tools.readers.flat_rows import flat_keys
 from vllm_hangul_bias.tools.readers.limits import MOST_CHARACTERS, TOO_DEEP, TOO_LONG
 from vllm_hangul_bias.tools.readers.messages import (
     ToolCall,
+    calls_in,
     is_conversation,
     is_message,
     role_of,
@@ -163,7 +164,8 @@ def _label(value: Any) -> str:
 def _is_prompt_row(message: dict[str, Any]) -> bool:
     meanings = keys_by_meaning(tuple(message)).keys()
     has_answer = meanings & {Meaning.ANSWER, Meaning.MAYBE_ANSWER}
-    return role_of(message) != "assistant" and not has_answer
+    has_more = has_answer or message.get("choices") or calls_in(message)
+    return role_of(message) != "assistant" and not has_more
 
 
 def _is_elsewhere(row: Any, prompt_field: str | None) -> bool:
