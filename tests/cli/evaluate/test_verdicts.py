@@ -55,7 +55,9 @@ def test_a_run_that_went_wrong_gives_no_verdict(summary, last, reason):
 
 
 def test_answers_that_differ_by_chance_give_no_verdict(mock, evaluate):
-    write_prompts([{"system": "짧게", "messages": [{"role": "user", "content": "안녕"}]}])
+    write_prompts(
+        [{"max_tokens": 9, "system": "짧게", "messages": [{"role": "user", "content": "안녕"}]}]
+    )
     assert "Give --temperature 0" in evaluate(mock)[1]["ko"]["verdict"]["text"]
     assert "No clear benefit" in evaluate(mock, "--temperature=0")[1]["ko"]["verdict"]["text"]
 
