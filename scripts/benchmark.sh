@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# benchmark.sh TABLE [OPTION...] reproduces a table of docs/performance.md on four vocabularies.
+# benchmark.sh TABLE [OPTION...] reproduces a table of docs/performance.md on three vocabularies.
 # TABLE is vllm, transformers or context.
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -9,4 +9,4 @@ use_environment .venv -r requirements.lock
 mapfile -t tokenizers < <(PYTHONPATH=tests python -c '
 from support.vocabularies import real_tokenizer_path
 print(*map(real_tokenizer_path, ("llama3", "qwen", "llama4")), sep="\n")')
-exec python "scripts/benchmarks/bench_$table.py" "${tokenizers[@]}" FacebookAI/xlm-roberta-base "${@:2}"
+exec python "scripts/benchmarks/bench_$table.py" "${tokenizers[@]}" "${@:2}"

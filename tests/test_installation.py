@@ -138,7 +138,7 @@ def test_an_installed_copy_runs_try_and_loads_in_vllm(tmp_path, wheel):
     (full.site / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
     shutil.copytree(ROOT / "tests" / "support", tmp_path / "support")
 
-    shown = full.hangul_bias("try", MODEL, "Hi", "--max-tokens", "2").stdout
+    shown = full.hangul_bias("try", MODEL, "Hi", "--policy", "ko", "--max-tokens", "2").stdout
     assert "With ko: 0 stray characters" in shown
     lowest, *files = full.run(full.bin / "python", "-c", LOAD_IN_VLLM).stdout.split()[-3:]
     assert float(lowest) == -3e4

@@ -12,6 +12,7 @@ import itertools
 import statistics
 import time
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -55,11 +56,11 @@ class Server:
         return Timed(microseconds[0], microseconds[1:])
 
 
-def generations(name: str, rules: Rules) -> Iterator[dict[str, object]]:
+def generations(name: str, rules: Rules, kinds: list[str]) -> Iterator[dict[str, object]]:
     # The baseline has tables of its own, so that neither side warms the other's caches.
     plain_rules = Rules(rules.masks)
     gc.freeze()
-    for case, rows in itertools.product(CASES, (16, 64)):
+    for case, rows in itertools.product(kinds, (16, 64)):
         ours, plain = Server(rules, rows), Server(plain_rules, rows)
         logits, rounds = torch.zeros(rows, rules.tables.vocab_size), []
         for _ in range(timing.ROUNDS + 1):
@@ -113,12 +114,14 @@ def _long_request(rules: Rules, text: str, answer: list[int]) -> dict[str, float
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tokenizers", metavar="TOKENIZER", nargs="+", help="a hub name or folder")
-    cases = [(workload.label(m), Rules.for_tokenizer(m)) for m in parser.parse_args().tokenizers]
+    parser.add_argument("--requests", nargs="+", choices=CASES, default=CASES, help="default: all")
+    args = parser.parse_args()
+    cases = [(workload.label(m), Rules.for_tokenizer(m)) for m in args.tokenizers]
     for _, rules in cases:
         rules.warm_up()
     timing.print_set_up("torch")
     for title, table in (
-        (f"Answers of {STEPS} tokens, in µs", generations),
+        (f"Answers of {STEPS} tokens, in µs", partial(generations, kinds=args.requests)),
         (f"A prompt of {LONG_PROMPT:,} tokens, in ms", long_requests),
     ):
         timing.print_table(title, (row for case in cases for row in table(*case)))

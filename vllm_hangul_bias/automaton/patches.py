@@ -56,7 +56,7 @@ class Patches(dict[int, Patch]):
     def at_limit(self, state: int, tokens_left: int, fragments: np.ndarray) -> Patch:
         """Return the patch that also refuses a character which `tokens_left` cannot finish."""
         patch = self[state]
-        trace, _ = self.walker.shared_trace(state, fragments)
+        trace, _ = self.walker.shared_trace(state, fragments.tobytes())
         cut = trace.tokens[self.walker.missing_bytes(trace.pending) > tokens_left]
         kept = ~np.isin(patch.tokens, cut)
         values = np.append(patch.values[kept], np.full(len(cut), t.UNFINISHABLE, np.float32))
@@ -64,9 +64,12 @@ class Patches(dict[int, Patch]):
 
     def walk(self, state: int) -> _Walk:
         if state not in self._walks:
-            listed, group = self._listed(state)
-            self._count(_ENTRY_BYTES + (group is not None) * listed.nbytes)
-            self._walks[state] = _Walk(listed, *self.walker.shared_trace(state, listed), group)
+            expected, group = self._situation(state)
+            crossers = b"" if group is None else self.tables.crossers[group].tobytes()
+            listed = self.walker.with_continuers(crossers, expected)
+            self._count(_ENTRY_BYTES)
+            trace, distance = self.walker.shared_trace(state, listed)
+            self._walks[state] = _Walk(np.frombuffer(listed, np.int64), trace, distance, group)
         return self._walks[state]
 
     def base(self, group: int) -> Patch:
@@ -78,22 +81,18 @@ class Patches(dict[int, Patch]):
             self._bases[group] = Patch(next(_ROW_KEYS), build, _NO_TOKENS, _NO_VALUES)
         return self._bases[group]
 
-    def _listed(self, state: int) -> tuple[np.ndarray, int | None]:
-        """Return the tokens that continue the pending character, and the group's crossers."""
+    def _situation(self, state: int) -> tuple[int, int | None]:
+        """Return the expectation whose continuers are walked, and `_Walk.group`."""
         tables = self.walker.tables
         region, pending = t.split_state(state)
         expected = pending % t.BRANCHES
         if is_bound(pending):
-            return tables.continuers[expected], None
+            return expected, None
         if expected >= t.FOUR_DIGITS:
             # An escape that can only end well, as \uc54 does, needs no walk.
             kinds = tables.decoder.unit_kind[following_units(pending)]
             expected *= not self.tables.is_free[kinds].all()
-        group = tables.moves.region_group.item(region)
-        crossers = self.tables.crossers[group]
-        if expected and len(crossers):
-            return np.union1d(tables.continuers[expected], crossers), group
-        return (tables.continuers[expected] if expected else crossers), group
+        return expected, tables.moves.region_group.item(region)
 
     def _make(self, state: int, walk: _Walk, weights: int) -> Patch:
         """`weights` is equal for states whose pending characters weigh the same."""
@@ -112,10 +111,11 @@ class Patches(dict[int, Patch]):
         row_key, build, tokens, own = self.base(walk.group)
         walked = walk.trace.with_broken(values)
         differs = walked != self.tables.bias.take(tables.token_profile[walk.group].take(listed))
-        if pending and self.exemptions:
+        if pending and self.exemptions and len(listed):
             # The request's own values, which are for between characters, may cover these too.
-            differs |= np.isin(listed, self.exemptions.tokens, kind="table")
-            is_kept = ~np.isin(tokens, listed, kind="table")
+            places, is_listed = _find(self.exemptions.tokens, listed)
+            differs[places[is_listed]] = True
+            is_kept = ~_find(tokens, listed)[1]
             tokens, own = tokens[is_kept], own[is_kept]
         tokens = np.concatenate([tokens, listed[differs]])
         return Patch(row_key, build, tokens, np.concatenate([own, _signed_zeros(walked[differs])]))
@@ -180,6 +180,12 @@ def dense(patch: Patch) -> np.ndarray:
     row = patch.build_row()
     row[patch.tokens] = patch.values
     return row
+
+
+def _find(tokens: np.ndarray, ascending: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return where each token would stand among others, and whether it does."""
+    places = ascending.searchsorted(tokens)
+    return places, ascending.take(places, mode="clip") == tokens
 
 
 def _signed_zeros(values: np.ndarray) -> np.ndarray:

@@ -9,7 +9,8 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from vllm_hangul_bias.automaton.weights import token_bias
+from vllm_hangul_bias.automaton.weights import CODE_MODES, token_bias
+from vllm_hangul_bias.categories.points import distinct
 from vllm_hangul_bias_kernels import tables as t
 
 if TYPE_CHECKING:
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 
 CACHED_STEPS = 1 << 16
 CACHED_TRACES = 1 << 10
+_IS_CODE = np.isin(np.arange(t.MODES), CODE_MODES)
 
 
 class Read(NamedTuple):
@@ -76,6 +78,7 @@ class Walker:
         self.step = lru_cache(CACHED_STEPS)(self._step)
         self.step_symbol = lru_cache(CACHED_STEPS)(self._step_symbol)
         self.alike = lru_cache(None)(self._alike)
+        self.with_continuers = lru_cache(CACHED_TRACES // 4)(self._with_continuers)
         self._trace_listed = lru_cache(CACHED_TRACES)(self._trace_bytes)
         self._distinct_traces: WeakValueDictionary[tuple, Trace] = WeakValueDictionary()
         self._first_alike: dict[tuple, int] = {}
@@ -126,7 +129,11 @@ class Walker:
             )
         found = np.concatenate(steps, axis=1)
         found = found[:, ~is_broken[found[0]]]
-        owner, units, modes, finishes = found[:, np.argsort(found[0], kind="stable")]
+        found = found[:, np.argsort(found[0], kind="stable")]
+        # ASCII has no weight in code. It adds nothing after another step of the same mode.
+        owner, units, modes, _ = found
+        repeats = (np.diff(owner, prepend=-1) == 0) & (np.diff(modes, prepend=-1) == 0)
+        owner, units, modes, finishes = found[:, ~(repeats & (units < 128) & _IS_CODE[modes])]
         return Trace(
             ~is_broken,
             tokens[~is_broken],
@@ -140,14 +147,14 @@ class Walker:
             first_pending % t.BRANCHES == t.CONTINUATION,
         )
 
-    def shared_trace(self, state: int, tokens: np.ndarray) -> tuple[Trace, int]:
+    def shared_trace(self, state: int, tokens: bytes) -> tuple[Trace, int]:
         """`trace`, from a cache in which, for one, the 330 starts of basic Han share an entry.
 
-        Also return how far this state's pending units lie from those in the trace.
+        `tokens` is int64 ids. Also return how far this state's pending units lie from the trace's.
         """
         region, pending = t.split_state(state)
         _, first = self.alike(pending)
-        return self._trace_listed(t.join_state(region, first), tokens.tobytes()), pending - first
+        return self._trace_listed(t.join_state(region, first), tokens), pending - first
 
     def weigh(
         self,
@@ -223,6 +230,11 @@ class Walker:
             return same_weights, pending
         columns = self.tables.moves.kind_column[kinds].tobytes()
         return same_weights, self._first_alike.setdefault(("columns", columns, *rest), pending)
+
+    def _with_continuers(self, tokens: bytes, expected: int) -> bytes:
+        """Add an expectation's continuers to int64 ids. As bytes, a list is hashed only once."""
+        listed = np.append(np.frombuffer(tokens, np.int64), self.tables.continuers[expected])
+        return distinct(listed).tobytes()
 
     def _trace_bytes(self, state: int, tokens: bytes) -> Trace:
         trace = self.trace(state, np.frombuffer(tokens, dtype=np.int64))
