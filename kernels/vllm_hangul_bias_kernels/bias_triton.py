@@ -10,37 +10,6 @@ from typing import TypeAlias
 import triton
 import triton.language as tl
 
-from vllm_hangul_bias_kernels import layout, tables
-
-# A kernel may read a global only if it is a constexpr.
-ANSWER = tl.constexpr(tables.ANSWER)
-BANNED = tl.constexpr(tables.BANNED)
-BANNED_INSIDE = tl.constexpr(tables.BANNED_INSIDE)
-BRANCHES = tl.constexpr(tables.BRANCHES)
-BROKEN = tl.constexpr(tables.BROKEN)
-CONTINUATION = tl.constexpr(tables.CONTINUATION)
-FOUR_DIGITS = tl.constexpr(tables.FOUR_DIGITS)
-INVALID = tl.constexpr(tables.INVALID)
-LAST_BINDING = tl.constexpr(tables.LAST_BINDING)
-OPENING = tl.constexpr(tables.OPENING)
-PENDING_BITS = tl.constexpr(tables.PENDING_BITS)
-SYMBOLS = tl.constexpr(tables.SYMBOLS)
-ALLOWED = tl.constexpr(layout.ALLOWED)
-CHECKPOINT = tl.constexpr(layout.CHECKPOINT)
-CODE_BITS = tl.constexpr(layout.CODE_BITS)
-FIRST_EDGES = tl.constexpr(layout.FIRST_EDGES)
-KIND_BITS = tl.constexpr(layout.KIND_BITS)
-MOVE_BITS = tl.constexpr(layout.MOVE_BITS)
-NO_EXEMPTIONS = tl.constexpr(layout.NO_EXEMPTIONS)
-PALETTE = tl.constexpr(layout.PALETTE)
-POLICY_ROW = tl.constexpr(layout.POLICY_ROW)
-QUOTED = tl.constexpr(layout.QUOTED)
-QUOTED_MODES = tl.constexpr(layout.QUOTED_MODES)
-SLOT_FIELDS = tl.constexpr(layout.SLOT_FIELDS)
-STARTS_ESCAPE = tl.constexpr(layout.STARTS_ESCAPE)
-STATE_BITS = tl.constexpr(layout.STATE_BITS)
-TOO_MANY_CODES = tl.constexpr(layout.TOO_MANY_CODES)
-WALK_ALL = tl.constexpr(layout.WALK_ALL)
 # A scalar, a block or a pointer.
 Value: TypeAlias = tl.tensor
 
@@ -74,16 +43,18 @@ def _spelling(tables_ptr: Value, token: Value, L: tl.constexpr) -> tuple:
 def _read(tables_ptr: Value, at: Value, region: Value, pending: Value, L: tl.constexpr) -> tuple:
     """Read one symbol, as `Walker.read` does on the host."""
     symbol = tl.load(_as(tables_ptr + L.symbols, tl.int16) + at).to(tl.int32)
-    expected = pending & (BRANCHES - 1)
-    branch = tl.load(_as(tables_ptr + L.branch, tl.int8) + expected * SYMBOLS + symbol).to(tl.int32)
+    expected = pending & (L.BRANCHES - 1)
+    branch = tl.load(_as(tables_ptr + L.branch, tl.int8) + expected * L.SYMBOLS + symbol).to(
+        tl.int32
+    )
     unit = tl.where(branch >= 0, pending - expected + branch, symbol)
-    pending, kind = _split(tl.load(tables_ptr + L.units + unit), KIND_BITS)
-    breaks = (kind == INVALID) | ((branch < 0) & (expected > 0) & (expected <= LAST_BINDING))
+    pending, kind = _split(tl.load(tables_ptr + L.units + unit), L.KIND_BITS)
+    breaks = (kind == L.INVALID) | ((branch < 0) & (expected > 0) & (expected <= L.LAST_BINDING))
     column = tl.load(tables_ptr + L.kind_column + kind)
-    moved, flags = _split(tl.load(tables_ptr + L.moves + region * L.columns + column), MOVE_BITS)
+    moved, flags = _split(tl.load(tables_ptr + L.moves + region * L.columns + column), L.MOVE_BITS)
     is_whole = pending == 0
-    pending = tl.where((flags >= STARTS_ESCAPE) & (branch < 0), L.after_backslash, pending)
-    mode = flags & (STARTS_ESCAPE - 1)
+    pending = tl.where((flags >= L.STARTS_ESCAPE) & (branch < 0), L.after_backslash, pending)
+    mode = flags & (L.STARTS_ESCAPE - 1)
     return tl.where(is_whole, moved, region), pending, unit, kind, mode, is_whole, breaks
 
 
@@ -108,11 +79,11 @@ def _walk(
     region = tl.zeros_like(at) + row_region
     pending = tl.zeros_like(at) + row_pending
     code_bits = tl.zeros_like(at) + row_code_bits
-    has_exemptions = code_bits != NO_EXEMPTIONS
+    has_exemptions = code_bits != L.NO_EXEMPTIONS
     codes = _field(request_ptr + L.codes, tokens, tl.maximum(code_bits, 1), has_exemptions)
-    names_ptr = request_ptr + L.palette + L.groups * PALETTE
+    names_ptr = request_ptr + L.palette + L.groups * L.PALETTE
     starts_name = tl.load(names_ptr + codes, mask=codes > 0, other=0) != 0
-    is_inside = pending & (BRANCHES - 1) == CONTINUATION
+    is_inside = pending & (L.BRANCHES - 1) == L.CONTINUATION
     boost = tl.zeros(at.shape, tl.float32)
     penalty = tl.zeros(at.shape, tl.float32)
     is_broken = at < 0
@@ -124,19 +95,19 @@ def _walk(
         is_broken |= live & breaks
         # The start of a character is weighed only where the token ends with it.
         counts = live & (is_whole | (at == end))
-        weights = tl.where(starts_name & (mode == OPENING), ANSWER, mode) * L.kinds
+        weights = tl.where(starts_name & (mode == L.OPENING), L.ANSWER, mode) * L.kinds
         own = tl.load(penalty_ptr + weights + kind, mask=counts, other=0.0)
         marks = _field(request_ptr + L.unit_marks, unit, 2, has_exemptions & (own < 0))
-        exempt = (marks >= ALLOWED) | ((marks == QUOTED) & ((quoted_modes >> mode) & 1 != 0))
-        own = tl.where(is_inside & (own <= BANNED), BANNED_INSIDE, own)
+        exempt = (marks >= L.ALLOWED) | ((marks == L.QUOTED) & ((quoted_modes >> mode) & 1 != 0))
+        own = tl.where(is_inside & (own <= L.BANNED), L.BANNED_INSIDE, own)
         whole = tl.load(penalty_ptr + weights + token_kind, mask=counts, other=0.0)
         penalty = tl.minimum(penalty, tl.minimum(tl.where(exempt, 0.0, own), whole))
         own = tl.load(boost_ptr + weights + kind, mask=counts, other=0.0)
         whole = tl.load(boost_ptr + weights + token_kind, mask=counts, other=0.0)
         boost = tl.maximum(boost, tl.maximum(own, whole))
         live &= (at < end) & ~is_broken
-    bias = tl.where((penalty <= BANNED) | is_inside, penalty, boost + penalty)
-    return tl.where(is_broken, BROKEN, bias)
+    bias = tl.where((penalty <= L.BANNED) | is_inside, penalty, boost + penalty)
+    return tl.where(is_broken, L.BROKEN, bias)
 
 
 @triton.jit
@@ -170,20 +141,20 @@ def bias_kernel(
     """Bias one share of one row's blocks. The grid is (rows, shares)."""
     row = tl.program_id(0).to(tl.int64)
     slot = tl.load(row_slots_ptr + row).to(tl.int64)
-    slot_ptr = slots_ptr + slot * SLOT_FIELDS
-    policy = tl.load(slot_ptr + POLICY_ROW, mask=slot >= 0, other=-1)
+    slot_ptr = slots_ptr + slot * L.SLOT_FIELDS
+    policy = tl.load(slot_ptr + L.POLICY_ROW, mask=slot >= 0, other=-1)
     if policy < 0:
         return
     policy_ptr = policies_ptr + policy * L.policy_words
     request_ptr = requests_ptr + slot * L.request_words
-    code_bits = tl.load(slot_ptr + CODE_BITS).to(tl.int32)
-    quoted_modes = tl.load(slot_ptr + QUOTED_MODES).to(tl.int32)
+    code_bits = tl.load(slot_ptr + L.CODE_BITS).to(tl.int32)
+    quoted_modes = tl.load(slot_ptr + L.QUOTED_MODES).to(tl.int32)
     logits_ptr += row * LOGITS_STRIDE
 
     # Replay the tokens since the checkpoint. The newest one and this step's drafts are in the
     # batch. Only the last step's accepted drafts come from the history, which is host memory.
-    wide_length, state = _split(tl.load(slot_ptr + CHECKPOINT), STATE_BITS)
-    wide_region, wide_pending = _split(state, PENDING_BITS)
+    wide_length, state = _split(tl.load(slot_ptr + L.CHECKPOINT), L.STATE_BITS)
+    wide_region, wide_pending = _split(state, L.PENDING_BITS)
     length = wide_length.to(tl.int32)
     region = wide_region.to(tl.int32)
     pending = wide_pending.to(tl.int32)
@@ -201,19 +172,19 @@ def bias_kernel(
             region, pending = read[0], read[1]
             at += 1
         length += 1
-    state = region.to(tl.int64) << PENDING_BITS | pending.to(tl.int64)
-    tl.store(slot_ptr + CHECKPOINT, length.to(tl.int64) << STATE_BITS | state, mask=commits)
+    state = region.to(tl.int64) << L.PENDING_BITS | pending.to(tl.int64)
+    tl.store(slot_ptr + L.CHECKPOINT, length.to(tl.int64) << L.STATE_BITS | state, mask=commits)
 
     # Choose the tokens that are walked because they continue a character.
-    expected = pending & (BRANCHES - 1)
-    is_bound = (expected > 0) & (expected <= LAST_BINDING)
-    if expected >= FOUR_DIGITS:
+    expected = pending & (L.BRANCHES - 1)
+    is_bound = (expected > 0) & (expected <= L.LAST_BINDING)
+    if expected >= L.FOUR_DIGITS:
         # An escape that can only end well, as \uc54 does, needs no walk.
-        following = tl.load(tables_ptr + L.units + pending - expected + tl.arange(0, BRANCHES))
+        following = tl.load(tables_ptr + L.units + pending - expected + tl.arange(0, L.BRANCHES))
         free_ptr = _as(policy_ptr + L.is_free, tl.int8)
-        is_free = tl.min(tl.load(free_ptr + _split(following, KIND_BITS)[1]).to(tl.int32))
+        is_free = tl.min(tl.load(free_ptr + _split(following, L.KIND_BITS)[1]).to(tl.int32))
         expected = tl.where(is_free > 0, 0, expected)
-    listed = tl.where(code_bits == TOO_MANY_CODES, WALK_ALL, expected)
+    listed = tl.where(code_bits == L.TOO_MANY_CODES, L.WALK_ALL, expected)
     first_listed = tl.load(tables_ptr + L.continuer_profiles + listed * 2)
     last_listed = tl.load(tables_ptr + L.continuer_profiles + listed * 2 + 1)
 
@@ -221,7 +192,7 @@ def bias_kernel(
     group = tl.load(tables_ptr + L.region_group + region)
     profile_ptr = _as(tables_ptr + L.token_profile, tl.uint16) + group * (L.blocks * L.block)
     bias_ptr = _as(policy_ptr + L.bias, tl.float32)
-    palette_ptr = _as(request_ptr + L.palette, tl.float32) + group * PALETTE
+    palette_ptr = _as(request_ptr + L.palette, tl.float32) + group * L.PALETTE
     first_block = tl.program_id(1) * L.blocks // tl.num_programs(1)
     last_block = (tl.program_id(1) + 1) * L.blocks // tl.num_programs(1)
     in_quad = tl.arange(0, 4)[None, :]
@@ -236,7 +207,7 @@ def bias_kernel(
             word = tl.load(request_ptr + L.codes + ((firsts * code_bits) >> 5))
             codes = (word >> ((quads * code_bits) & 31)) & ((1 << code_bits) - 1)
             quad_bias = tl.load(palette_ptr + codes, mask=codes > 0, other=quad_bias)
-        quad_bias = tl.where(is_bound, BROKEN, quad_bias)
+        quad_bias = tl.where(is_bound, L.BROKEN, quad_bias)
         quad_bias = tl.where((profiles >= first_listed) & (profiles < last_listed), 0.0, quad_bias)
         # One mask for four logits keeps the load and the store 16 bytes wide.
         changes = tl.max(tl.abs(quad_bias), axis=1)[:, None] > 0
@@ -250,7 +221,7 @@ def bias_kernel(
     first_continuer = tl.load(starts_ptr + first_block)
     continuers = tl.load(starts_ptr + last_block) - first_continuer
     own_ptr = policy_ptr + L.crosser_starts + group * (L.blocks + 1)
-    edges_ptr = tables_ptr + L.continuer_starts + (FIRST_EDGES + group) * (L.blocks + 1)
+    edges_ptr = tables_ptr + L.continuer_starts + (L.FIRST_EDGES + group) * (L.blocks + 1)
     has_own = tl.load(own_ptr) >= 0
     first_crosser = tl.where(
         has_own, tl.load(own_ptr + first_block), tl.load(edges_ptr + first_block)

@@ -67,6 +67,35 @@ class Layout(NamedTuple):
     palette: int  # [groups + 1, PALETTE]; the last row is `Exemptions.starts_name`
     unit_marks: int
     codes: int
+    # The constants of the same names. As globals, Triton would compare each at every launch.
+    ANSWER: int = t.ANSWER
+    BANNED: float = t.BANNED
+    BANNED_INSIDE: float = t.BANNED_INSIDE
+    BRANCHES: int = t.BRANCHES
+    BROKEN: float = t.BROKEN
+    CONTINUATION: int = t.CONTINUATION
+    FOUR_DIGITS: int = t.FOUR_DIGITS
+    INVALID: int = t.INVALID
+    LAST_BINDING: int = t.LAST_BINDING
+    OPENING: int = t.OPENING
+    PENDING_BITS: int = t.PENDING_BITS
+    SYMBOLS: int = t.SYMBOLS
+    ALLOWED: int = ALLOWED
+    CHECKPOINT: int = CHECKPOINT
+    CODE_BITS: int = CODE_BITS
+    FIRST_EDGES: int = FIRST_EDGES
+    KIND_BITS: int = KIND_BITS
+    MOVE_BITS: int = MOVE_BITS
+    NO_EXEMPTIONS: int = NO_EXEMPTIONS
+    PALETTE: int = PALETTE
+    POLICY_ROW: int = POLICY_ROW
+    QUOTED: int = QUOTED
+    QUOTED_MODES: int = QUOTED_MODES
+    SLOT_FIELDS: int = SLOT_FIELDS
+    STARTS_ESCAPE: int = STARTS_ESCAPE
+    STATE_BITS: int = STATE_BITS
+    TOO_MANY_CODES: int = TOO_MANY_CODES
+    WALK_ALL: int = WALK_ALL
 
 
 def pack_tables(tables: t.Tables, block: int) -> tuple[Layout, np.ndarray]:

@@ -16,6 +16,7 @@ from support.toy import toy
 from vllm_hangul_bias.categories.mask_file import save_masks
 from vllm_hangul_bias.vllm import HangulBiasProcessor, frontend
 from vllm_hangul_bias.vllm.gate import Gate
+from vllm_hangul_bias_kernels.layout import pack_tables
 
 CLASS_PATH = "vllm_hangul_bias.vllm:HangulBiasProcessor"
 
@@ -101,9 +102,11 @@ def test_set_ups_that_would_ignore_a_policy(monkeypatch):
     [("BROKEN", -2e4), ("QUOTED", 3), ("PALETTE", 128), ("LAST_BINDING", 9)],
 )
 def test_a_kernel_that_gives_other_results_stops_start_up(monkeypatch, constant, wrong):
-    from triton.language import constexpr
+    def with_a_wrong_constant(*arguments):
+        places, packed = pack_tables(*arguments)
+        return places._replace(**{constant: wrong}), packed
 
-    monkeypatch.setattr(f"vllm_hangul_bias_kernels.bias_triton.{constant}", constexpr(wrong))
+    monkeypatch.setattr("vllm_hangul_bias_kernels.layout.pack_tables", with_a_wrong_constant)
     with pytest.raises(RuntimeError, match=r"^hangul_bias cannot start.*torch path differ in"):
         Engine(config())
 
