@@ -147,7 +147,7 @@ IMAGE = {"role": "user", "content": [{"type": "image_url", "image_url": {"url": 
         ({"tool_choice": "required", "n": 2}, "cannot honour 'tool_choice', 'n'"),
         ({"an_option_of_next_year": 0}, "cannot honour 'an_option_of_next_year'"),
         ({"messages": [IMAGE]}, "no images"),
-        ({"system": "Be brief."}, "anthropic API"),
+        ({"system": "Be brief.", "max_tokens": 8}, "anthropic API"),
         ({"top_p": "high"}, "'top_p' cannot be 'high'"),
         ({"max_tokens": 10**6}, "pass the model's limit"),
     ],
