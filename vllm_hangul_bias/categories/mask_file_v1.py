@@ -6,6 +6,7 @@ import numpy as np
 
 from vllm_hangul_bias.categories.character_kinds import UnicodeData
 from vllm_hangul_bias.categories.names import ID_LIST, NO_CATEGORY, PARTS, UNASSIGNED, UNIONS
+from vllm_hangul_bias.categories.points import text_of
 
 # As that release numbered it. This must not follow later changes.
 _UNASSIGNED_KIND = 196
@@ -40,7 +41,7 @@ def read_pinned(
 def _kind_of_each_point(units: np.ndarray) -> np.ndarray:
     """Follow each code point's UTF-8 through the stored trie of `kind | children << 16`."""
     points = np.setdiff1d(np.arange(_CODE_POINTS), np.arange(0xD800, 0xE000), assume_unique=True)
-    data = np.frombuffer(points.astype("<u4").tobytes().decode("utf-32-le").encode(), np.uint8)
+    data = np.frombuffer(text_of(points).encode(), np.uint8)
     at = np.flatnonzero(data & 0xC0 != 0x80)
     entries = units[data[at]]
     for step in (1, 2, 3):

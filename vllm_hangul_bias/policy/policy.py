@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from vllm_hangul_bias.categories.names import ID_LIST
+from vllm_hangul_bias.categories.points import code_points, distinct
 from vllm_hangul_bias.policy.presets import BAN, DRIFT_PRESETS, LATIN_PRESETS, PRESETS, TUNED_DRIFT
 
 # People write these between the ends of a range, so `allow` never takes them there as characters.
@@ -158,7 +159,7 @@ def spell_characters(characters: str) -> str:
     """
     if not characters:
         return ""
-    points = np.unique(np.frombuffer(characters.encode("utf-32-le"), dtype="<u4"))
+    points = distinct(code_points(characters))
     starts = np.flatnonzero(np.diff(points, prepend=-2) != 1)
     firsts, lasts = points[starts].tolist(), points[np.roll(starts, -1) - 1].tolist()
     literals, coded = "", []
