@@ -50,22 +50,24 @@ SAME_JOB = ("dense add", "compiled add", "index_add_")
 TUNING: dict[str, int] = {}
 
 
-def engine(rules: Rules, given: list[Request], length: int) -> tuple[torch.Tensor, TritonSlots]:
+def engine(
+    rules: Rules, given: list[Request], length: int, counts: bool = False
+) -> tuple[torch.Tensor, TritonSlots]:
     """As in vLLM, the history is in pinned host memory, which the kernel reads over the bus."""
     history = workload.histories(rules, [request.answer for request in given], length)
     history = history.pin_memory() if HAS_GPU else history
-    return history, TritonSlots(rules.tables, history, DEVICE, **TUNING)
+    return history, TritonSlots(rules.tables, history, DEVICE, counts, **TUNING)
 
 
-def check(rules: Rules, rows: int, steps: int) -> None:
-    """Exit unless both back ends give the same bits.
+def check(rules: Rules, rows: int, steps: int, counts: bool = False) -> None:
+    """Exit unless both back ends give the same bits, and count the same overrides.
 
     Each request has one accepted draft a step. Half-way, the slots are taken by other requests.
     """
     cases = itertools.islice(itertools.cycle(workload.CASES), 2, 2 + rows)
     given = [workload.requests(case, 1, seed)[0] for seed, case in enumerate(cases)]
-    history, kernel = engine(rules, given, 2 * steps)
-    plain = TorchSlots(rules.tables, history, CPU)
+    history, kernel = engine(rules, given, 2 * steps, counts)
+    plain = TorchSlots(rules.tables, history, CPU, counts)
     for step, batch in enumerate(workload.batches(history, PROMPT, steps, CPU, drafts=1)):
         if step in (0, steps // 2):
             for slots in (kernel, plain):
@@ -78,11 +80,13 @@ def check(rules: Rules, rows: int, steps: int) -> None:
         columns = {
             name: torch.as_tensor(value, device=DEVICE) for name, value in vars(batch).items()
         }
-        kernel.apply(found, SimpleNamespace(**columns))
-        plain.apply(expected, batch)
+        counted = kernel.apply(found, SimpleNamespace(**columns))
+        right = plain.apply(expected, batch)
         differs = found.cpu().view(torch.int32) != expected.view(torch.int32)
         if wrong := differs.nonzero().tolist():
             sys.exit(f"{len(wrong):,} logits differ in step {step}; (row, token): {wrong[:5]}")
+        if counted and right and counted() != right():
+            sys.exit(f"Step {step} has overrides at {right()}, and the kernel found {counted()}.")
 
 
 def peers(logits: torch.Tensor, bias: torch.Tensor) -> dict[str, timing.Step]:
@@ -165,6 +169,24 @@ def contest(rules: Rules, case: str, drafts: int, rows: int) -> dict[str, object
     return {"Requests": case, "Drafts": drafts, "Rows": len(logits), **times, **ratios}
 
 
+def counting(rules: Rules, rows: int) -> dict[str, object]:
+    given = workload.requests("ko", rows)
+    (history, plain), (_, counter) = (engine(rules, given, STEPS, c) for c in (False, True))
+    batches = workload.batches(history, PROMPT, STEPS, DEVICE)
+    logits = torch.randn(rows, rules.tables.vocab_size, device=DEVICE)
+    contenders: dict[str, timing.Step] = {
+        "enforce": lambda step: plain.apply(logits, batches[step]),
+        "report": lambda step: counter.apply(logits, batches[step]),
+        "one read": lambda _: logits.amax(dim=1),
+    }
+
+    def admit() -> None:
+        for slots in (plain, counter):
+            workload.admit_all(slots, rules, given)
+
+    return {"Rows": rows, **race(contenders, STEPS, admit)}
+
+
 def resumption(rules: Rules, written: int) -> dict[str, float]:
     """A preempted request comes back with `written` tokens of its answer."""
     (request,) = workload.requests("quoting", 1)
@@ -211,6 +233,7 @@ def main() -> None:
     for rows, steps in ((1, 60), (9, 60), (128, 20)) if HAS_GPU else ((2, 2),):
         check(rules, rows, steps)
     check(Rules(masks, rules.tables.vocab_size + 3), *((9, 20) if HAS_GPU else (1, 1)))
+    check(rules, *((64, 20) if HAS_GPU else (1, 1)), counts=True)
     print("The kernel and the torch path agree bit for bit.")
     timing.print_set_up("torch")
     name = torch.cuda.get_device_name() if HAS_GPU else "With no GPU, nothing is timed"
@@ -218,6 +241,7 @@ def main() -> None:
     sizes = workload.ROWS if HAS_GPU else (1,)
     contests = (contest(rules, *kind, rows) for kind in CONTESTS for rows in sizes)
     timing.print_table("A step, in µs, host time included", contests)
+    timing.print_table("Counting overrides, in µs", (counting(rules, rows) for rows in sizes))
     written = workload.LONG_ANSWER
     timing.print_table(f"Resuming after {written:,} tokens, in µs", [resumption(rules, written)])
 

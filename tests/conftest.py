@@ -1,4 +1,6 @@
 import os
+import runpy
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -12,6 +14,7 @@ os.environ.update(
     DO_NOT_TRACK="1",
     HF_HUB_DISABLE_TELEMETRY="1",
 )
+runpy.run_path(Path(__file__).parent / "support" / "cpu_vllm" / "sitecustomize.py")
 
 settings.register_profile(
     "seeded",
@@ -33,13 +36,13 @@ def each_back_end(request, monkeypatch):
 @pytest.fixture(scope="session")
 def server():
     """One server for every test that needs no other flags."""
-    from support.server import serve
+    from support.server import SCALE_OUT, serve
 
     with serve(
         "--logits-processors",
         "hangul_bias",
         "--logprobs-mode",
         "processed_logits",
-        "--enable-scale-out",
+        *SCALE_OUT,
     ) as running:
         yield running

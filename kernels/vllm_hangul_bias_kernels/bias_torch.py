@@ -18,6 +18,7 @@ class BiasRows:
         self._width, self._device, self._dtype = width, device, dtype
         self._capacity = max(CACHED_BYTES // (width * dtype.itemsize), 8)
         self._rows: OrderedDict[int, torch.Tensor] = OrderedDict()
+        self._boosts: dict[int, bool] = {}  # for a kept row: whether it raises any logit
 
     def add(self, logits: torch.Tensor, patches: Sequence[Patch | None], out: torch.Tensor) -> None:
         """Write each row of `logits` plus its bias to `out`. A row with no patch is not written."""
@@ -61,6 +62,38 @@ class BiasRows:
         self.add(logits, patches, out)
         return out
 
+    def overridden(self, logits: torch.Tensor, patches: Sequence[Patch | None]) -> torch.Tensor:
+        """Return [rows] bool: whether the bias would change the top token. It writes no logit."""
+        logits = logits.detach()
+        if not logits.is_cpu:
+            biased = logits.clone()
+            self.add(biased, patches, out=biased)
+            return biased.argmax(dim=1) != logits.argmax(dim=1)
+        # Row by row, so that a second look finds the row in the cache. NumPy's argmax is ten times
+        # as fast as torch's.
+        flags = np.zeros(len(patches), dtype=bool)
+        for index, (row, patch) in enumerate(zip(logits.float().numpy(), patches, strict=True)):
+            if patch:
+                top = row.argmax()
+                if self._may_lose(patch, top):
+                    biased = self.biased(logits[index : index + 1], [patch])
+                    flags[index] = biased.float().numpy().argmax() != top
+        return torch.from_numpy(flags)
+
+    def _may_lose(self, patch: Patch, top: np.intp) -> bool:
+        """The top token stays there if it gets no bias, and no other token is raised."""
+        row = self._row(patch)
+        if patch.row_key not in self._boosts:
+            self._boosts[patch.row_key] = bool(row.max() > 0)
+        if self._boosts[patch.row_key]:
+            return True
+        if len(patch.tokens):
+            if patch.values.max() > 0:
+                return True
+            if len(own := patch.values[patch.tokens == top]):
+                return bool(own[0])
+        return bool(row[top])
+
     def _row(self, patch: Patch) -> torch.Tensor:
         row = self._rows.get(patch.row_key)
         if row is not None:
@@ -69,7 +102,7 @@ class BiasRows:
         row = torch.from_numpy(patch.build_row()).to(self._device, self._dtype)
         self._rows[patch.row_key] = row
         if len(self._rows) > self._capacity:
-            self._rows.popitem(last=False)
+            self._boosts.pop(self._rows.popitem(last=False)[0], None)
         return row
 
     def _replaced(

@@ -3,6 +3,7 @@
 tables_ptr, policies_ptr and requests_ptr hold what `layout.py` packs, and `L` says where.
 slots_ptr is [slots, SLOT_FIELDS] int64. Its checkpoint is one word, so a program may read it while
 another writes it: the old one and the new one replay to the same state.
+tops_ptr is [rows, shares, TOP_FIELDS] int64. With None in its place, no counting is compiled in.
 """
 
 from typing import TypeAlias
@@ -111,10 +112,29 @@ def _walk(
 
 
 @triton.jit
-def _add(logits_ptr: Value, bias: Value, mask: Value) -> None:
-    logits = tl.load(logits_ptr, mask=mask)
+def _add(logits_ptr: Value, bias: Value, reads: Value, writes: Value) -> tuple:
+    """Return the logits without and with the bias."""
+    logits = tl.load(logits_ptr, mask=reads, other=-float("inf"))
     # Adding zero would turn -0.0 into 0.0.
-    tl.store(logits_ptr, tl.where(bias == 0, logits, logits + bias), mask=mask)
+    biased = tl.where(bias == 0, logits, logits + bias)
+    tl.store(logits_ptr, biased, mask=writes)
+    return logits, biased
+
+
+@triton.jit
+def _lead(best: Value, best_tokens: Value, logits: Value, quads: Value) -> tuple:
+    """Keep the first greatest logit of each lane's quads. No thread waits for another."""
+    greatest = tl.max(logits, axis=1)
+    tokens = tl.min(tl.where(logits == greatest[:, None], quads, 0x7FFFFFFF), axis=1)
+    leads = greatest > best
+    return tl.where(leads, greatest, best), tl.where(leads, tokens, best_tokens)
+
+
+@triton.jit
+def _top(logits: Value, tokens: Value) -> Value:
+    bits = tl.where(logits == 0, 0, logits.to(tl.int32, bitcast=True))
+    ordered = bits ^ ((bits >> 31) & 0x7FFFFFFF)
+    return tl.max(ordered.to(tl.int64) << 32 | (0x7FFFFFFF - tokens).to(tl.int64))
 
 
 # Speculation passes slices of these, whose alignment would each need a compilation.
@@ -132,6 +152,7 @@ def bias_kernel(
     policies_ptr: Value,
     slots_ptr: Value,
     requests_ptr: Value,
+    tops_ptr: Value,
     L: tl.constexpr,
     WIDTH: tl.constexpr,
     LOGITS_STRIDE: tl.constexpr,
@@ -143,6 +164,9 @@ def bias_kernel(
     slot = tl.load(row_slots_ptr + row).to(tl.int64)
     slot_ptr = slots_ptr + slot * L.SLOT_FIELDS
     policy = tl.load(slot_ptr + L.POLICY_ROW, mask=slot >= 0, other=-1)
+    if tops_ptr is not None:
+        tops_ptr += (row * tl.num_programs(1) + tl.program_id(1)) * L.TOP_FIELDS
+        tl.store(tops_ptr + tl.arange(0, L.TOP_FIELDS), 0, mask=policy < 0)
     if policy < 0:
         return
     policy_ptr = policies_ptr + policy * L.policy_words
@@ -196,23 +220,42 @@ def bias_kernel(
     first_block = tl.program_id(1) * L.blocks // tl.num_programs(1)
     last_block = (tl.program_id(1) + 1) * L.blocks // tl.num_programs(1)
     in_quad = tl.arange(0, 4)[None, :]
+    lane_firsts = tl.arange(0, L.block // 4) * 4
+    if tops_ptr is not None:
+        applies = tl.load(slot_ptr + L.IS_SHADOW) == 0
+        best_before = tl.full(lane_firsts.shape, -float("inf"), tl.float32)
+        best_after, tokens_before, tokens_after = best_before, lane_firsts, lane_firsts
     block = first_block
     while block < last_block:
-        firsts = block * L.block + tl.arange(0, L.block // 4)[:, None] * 4
+        firsts = block * L.block + lane_firsts[:, None]
         quads = firsts + in_quad
         profiles = tl.load(profile_ptr + quads).to(tl.int32)
-        quad_bias = tl.load(bias_ptr + profiles)
+        policy_bias = tl.load(bias_ptr + profiles)
+        quad_bias = policy_bias
         if code_bits > 0:
             # The codes of four neighbours lie in one word.
             word = tl.load(request_ptr + L.codes + ((firsts * code_bits) >> 5))
             codes = (word >> ((quads * code_bits) & 31)) & ((1 << code_bits) - 1)
             quad_bias = tl.load(palette_ptr + codes, mask=codes > 0, other=quad_bias)
         quad_bias = tl.where(is_bound, L.BROKEN, quad_bias)
-        quad_bias = tl.where((profiles >= first_listed) & (profiles < last_listed), 0.0, quad_bias)
+        is_listed = (profiles >= first_listed) & (profiles < last_listed)
+        quad_bias = tl.where(is_listed, 0.0, quad_bias)
         # One mask for four logits keeps the load and the store 16 bytes wide.
-        changes = tl.max(tl.abs(quad_bias), axis=1)[:, None] > 0
-        _add(logits_ptr + quads, quad_bias, changes & (quads < WIDTH))
+        changes = (tl.max(tl.abs(quad_bias), axis=1)[:, None] > 0) & (quads < WIDTH)
+        if tops_ptr is None:
+            _add(logits_ptr + quads, quad_bias, changes, changes)
+        else:
+            before, after = _add(logits_ptr + quads, quad_bias, quads < WIDTH, changes & applies)
+            is_crosser = (policy_bias.to(tl.int32, bitcast=True) == -(1 << 31)) & ~is_bound
+            after = tl.where(is_listed | is_crosser, -float("inf"), after)
+            best_before, tokens_before = _lead(best_before, tokens_before, before, quads)
+            best_after, tokens_after = _lead(best_after, tokens_after, after, quads)
         block += 1
+    if tops_ptr is not None:
+        tl.store(tops_ptr + L.ROW_SLOT, slot)
+        tl.store(tops_ptr + L.ROW_DRAFTS, drafts)
+        tl.store(tops_ptr + L.TOP_BEFORE, _top(best_before, tokens_before))
+        top_after = _top(best_after, tokens_after)
     # The stores above rewrote the neighbours of the tokens that are walked below.
     tl.debug_barrier()
 
@@ -254,5 +297,12 @@ def bias_kernel(
             quoted_modes,
             L,
         )
-        _add(logits_ptr + tokens, bias, live & (bias != 0))
+        is_biased = live & (bias != 0)
+        if tops_ptr is None:
+            _add(logits_ptr + tokens, bias, is_biased, is_biased)
+        else:
+            walked = _add(logits_ptr + tokens, bias, live, is_biased & applies)[1]
+            top_after = tl.maximum(top_after, _top(walked, tokens))
         item += LANES
+    if tops_ptr is not None:
+        tl.store(tops_ptr + L.TOP_AFTER, top_after)

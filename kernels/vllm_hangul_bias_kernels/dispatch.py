@@ -13,10 +13,12 @@ def runs_triton(device: torch.device) -> bool:
     return device.type in ("cuda", "xpu") or os.environ.get("TRITON_INTERPRET") == "1"
 
 
-def create_slots(tables: Tables, history: torch.Tensor, device: torch.device) -> Slots:
+def create_slots(
+    tables: Tables, history: torch.Tensor, device: torch.device, counts: bool = False
+) -> Slots:
     """Return the slots for logits on `device`. The history may be in pinned host memory."""
     if runs_triton(device):
         from vllm_hangul_bias_kernels.slots_triton import TritonSlots
 
-        return TritonSlots(tables, history, device)
-    return TorchSlots(tables, history, device)
+        return TritonSlots(tables, history, device, counts)
+    return TorchSlots(tables, history, device, counts)

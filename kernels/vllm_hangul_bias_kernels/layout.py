@@ -25,9 +25,13 @@ FIRST_EDGES = WALK_ALL + 1  # and then that of each group's edges
 # A policy lists this many crossers. In a group that does not fit, they are picked from its edges.
 MAX_CROSSERS = 1 << 13
 # The columns of the table of slots.
-SLOT, CHECKPOINT, POLICY_ROW, CODE_BITS, QUOTED_MODES = range(5)
-SLOT_FIELDS = 5
+SLOT, CHECKPOINT, POLICY_ROW, CODE_BITS, QUOTED_MODES, IS_SHADOW = range(6)
+SLOT_FIELDS = 6
 NO_EXEMPTIONS, TOO_MANY_CODES = 0, -1  # the other values of CODE_BITS
+# What a program that counts reports. A top is an int64 that orders as its logit does, and then as
+# `argmax` breaks ties. Its low 32 bits stand for the token.
+TOP_BEFORE, TOP_AFTER, ROW_SLOT, ROW_DRAFTS = range(4)
+TOP_FIELDS = 4
 
 
 class Layout(NamedTuple):
@@ -84,6 +88,7 @@ class Layout(NamedTuple):
     CHECKPOINT: int = CHECKPOINT
     CODE_BITS: int = CODE_BITS
     FIRST_EDGES: int = FIRST_EDGES
+    IS_SHADOW: int = IS_SHADOW
     KIND_BITS: int = KIND_BITS
     MOVE_BITS: int = MOVE_BITS
     NO_EXEMPTIONS: int = NO_EXEMPTIONS
@@ -91,10 +96,15 @@ class Layout(NamedTuple):
     POLICY_ROW: int = POLICY_ROW
     QUOTED: int = QUOTED
     QUOTED_MODES: int = QUOTED_MODES
+    ROW_DRAFTS: int = ROW_DRAFTS
+    ROW_SLOT: int = ROW_SLOT
     SLOT_FIELDS: int = SLOT_FIELDS
     STARTS_ESCAPE: int = STARTS_ESCAPE
     STATE_BITS: int = STATE_BITS
     TOO_MANY_CODES: int = TOO_MANY_CODES
+    TOP_AFTER: int = TOP_AFTER
+    TOP_BEFORE: int = TOP_BEFORE
+    TOP_FIELDS: int = TOP_FIELDS
     WALK_ALL: int = WALK_ALL
 
 
@@ -163,7 +173,8 @@ def pack_policy(layout: Layout, policy: t.PolicyTables) -> np.ndarray:
     crossers = [ids if fit else ids[:0] for ids, fit in zip(policy.crossers, fits, strict=True)]
     starts = _block_starts(crossers, layout.block, layout.blocks)
     parts = {
-        "bias": np.where(policy.is_crosser, np.float32(0), policy.bias),
+        # Only a crosser has -0.0, so the kernel knows one without a second lookup.
+        "bias": np.where(policy.is_crosser, np.float32(-0.0), policy.bias + np.float32(0)),
         "boost": policy.boost,
         "penalty": policy.penalty,
         "is_free": policy.is_free,

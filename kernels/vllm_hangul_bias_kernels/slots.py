@@ -8,7 +8,7 @@ import numpy as np
 from vllm_hangul_bias_kernels.tables import Exemptions, PolicyTables
 
 if TYPE_CHECKING:
-    from torch import Tensor
+    from torch import Tensor, device
 
 
 class Patch(NamedTuple):
@@ -63,6 +63,11 @@ class Batch(Protocol):
         """That token's position in the request."""
 
 
+# Lists the rows whose top token the bias changed, each as its slot and its place among that
+# request's rows. It does not wait for the device, so call it only once the step is done.
+Overridden = Callable[[], list[tuple[int, int]]]
+
+
 class Slots(Protocol):
     """A back end for an engine that keeps its requests in numbered slots.
 
@@ -71,12 +76,19 @@ class Slots(Protocol):
     """
 
     name: str
+    counts: bool  # whether a step also finds where the bias changes the top token
+    batch_device: "device"  # where it reads a batch without waiting
 
-    def admit(self, slot: int, request: Request | None, length: int) -> None:
-        """Give a slot to a request that has `length` tokens so far. It takes effect at `flush`."""
+    def admit(
+        self, slot: int, request: Request | None, length: int, *, is_shadow: bool = False
+    ) -> None:
+        """Give a slot to a request that has `length` tokens so far. It takes effect at `flush`.
+
+        A shadow's logits are left as they are. Only a back end that counts takes one.
+        """
 
     def flush(self) -> None:
         """Make the admissions since the last call take effect."""
 
-    def apply(self, logits: "Tensor", batch: Batch) -> None:
+    def apply(self, logits: "Tensor", batch: Batch) -> Overridden | None:
         """Add each row's bias to [rows, vocab] float32 logits, in place."""

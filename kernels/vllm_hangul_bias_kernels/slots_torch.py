@@ -1,11 +1,12 @@
 """The torch path for an engine: the host follows each row's state."""
 
 from dataclasses import dataclass
+from itertools import compress
 
 import torch
 
 from vllm_hangul_bias_kernels.bias_torch import BiasRows
-from vllm_hangul_bias_kernels.slots import Batch, Patch, Request
+from vllm_hangul_bias_kernels.slots import Batch, Overridden, Patch, Request
 from vllm_hangul_bias_kernels.tables import Tables
 
 
@@ -14,28 +15,35 @@ class _Occupant:
     request: Request
     state: int  # after the first `length` tokens, all committed
     length: int
+    is_shadow: bool
 
 
 class TorchSlots:
-    """`Slots` for a CPU. It reads the batch on the host, so on another device it waits for it."""
+    """`Slots` for any device. It reads the batch on the host, and waits for one that is not."""
 
     name = "torch"
+    batch_device = torch.device("cpu")
 
-    def __init__(self, tables: Tables, history: torch.Tensor, device: torch.device) -> None:
+    def __init__(
+        self, tables: Tables, history: torch.Tensor, device: torch.device, counts: bool = False
+    ) -> None:
+        self.counts = counts
         self._rows = BiasRows(tables.vocab_size, device, torch.float32)
         self._history = history
         self._occupants: dict[int, _Occupant] = {}
 
-    def admit(self, slot: int, request: Request | None, length: int) -> None:
+    def admit(
+        self, slot: int, request: Request | None, length: int, *, is_shadow: bool = False
+    ) -> None:
         if request is None:
             self._occupants.pop(slot, None)
         else:
-            self._occupants[slot] = _Occupant(request, request.state, length)
+            self._occupants[slot] = _Occupant(request, request.state, length, is_shadow)
 
     def flush(self) -> None:
         """There is no device to tell."""
 
-    def apply(self, logits: torch.Tensor, batch: Batch) -> None:
+    def apply(self, logits: torch.Tensor, batch: Batch) -> Overridden | None:
         columns = (batch.expanded_idx_mapping, batch.expanded_local_pos, batch.input_ids, batch.pos)
         slots, local_positions, input_ids, positions = (column.tolist() for column in columns)
         patches: list[Patch | None] = []
@@ -55,4 +63,13 @@ class TorchSlots:
                 if not drafts:
                     occupant.state, occupant.length = state, pos + 1
             patches.append(request.patch(state))
-        self._rows.add(logits, patches, out=logits)
+        if not self.counts:
+            self._rows.add(logits, patches, out=logits)
+            return None
+        flags = self._rows.overridden(logits, patches).to("cpu", non_blocking=True)
+        applied = [
+            patch if patch and not self._occupants[slot].is_shadow else None
+            for slot, patch in zip(slots, patches, strict=True)
+        ]
+        self._rows.add(logits, applied, out=logits)
+        return lambda: [*compress(zip(slots, local_positions, strict=True), flags.tolist())]

@@ -1,4 +1,6 @@
-"""The Triton path's memory and launches. A step allocates nothing and never waits."""
+"""The Triton path's memory and launches. A step never waits, and allocates only to count."""
+
+from functools import partial
 
 import numpy as np
 import torch
@@ -7,12 +9,13 @@ import triton
 from vllm_hangul_bias_kernels import layout as packing
 from vllm_hangul_bias_kernels.bias_triton import bias_kernel
 from vllm_hangul_bias_kernels.policy_rows import PolicyRows
-from vllm_hangul_bias_kernels.slots import Batch, Request
+from vllm_hangul_bias_kernels.slots import Batch, Overridden, Request
 from vllm_hangul_bias_kernels.tables import Tables
 
 # Just under one wave of an H100 (132 SMs, 7 programs each, by registers). Each program first
 # replays its row's state, so a second wave would pay that again.
 PROGRAMS = 896
+COUNTING_PROGRAMS = 512  # 4 each, since counting takes more registers
 BLOCK = 2048  # tokens that a program looks up at a time
 LANES = 256  # tokens that it walks at a time
 # The interpreter pays for each operation, whatever its width.
@@ -26,11 +29,18 @@ class TritonSlots:
     """
 
     def __init__(
-        self, tables: Tables, history: torch.Tensor, device: torch.device, **tuning: int
+        self,
+        tables: Tables,
+        history: torch.Tensor,
+        device: torch.device,
+        counts: bool = False,
+        **tuning: int,
     ) -> None:
+        self.counts, self.batch_device = counts, device
         interpreted = triton.knobs.runtime.interpret
         self.name = "Triton (interpreted)" if interpreted else "Triton"
-        usual = {"programs": PROGRAMS, "block": BLOCK, "lanes": LANES}
+        programs = COUNTING_PROGRAMS if counts else PROGRAMS
+        usual = {"programs": programs, "block": BLOCK, "lanes": LANES}
         tuning = (_INTERPRETED if interpreted else usual) | tuning
         self._programs, self._lanes = tuning["programs"], tuning["lanes"]
         self.layout, packed = packing.pack_tables(tables, tuning["block"])
@@ -50,11 +60,13 @@ class TritonSlots:
         self._rows = PolicyRows(slots)
         self._staged: dict[int, tuple[int, ...]] = {}
 
-    def admit(self, slot: int, request: Request | None, length: int) -> None:
+    def admit(
+        self, slot: int, request: Request | None, length: int, *, is_shadow: bool = False
+    ) -> None:
         was_in_use = self._rows.release(slot)
         if request is None:
             if was_in_use:
-                self._staged[slot] = (slot, 0, -1, packing.NO_EXEMPTIONS, 0)
+                self._staged[slot] = (slot, 0, -1, packing.NO_EXEMPTIONS, 0, 0)
             return
         row, is_new = self._rows.take(slot, request.tables.serial)
         if is_new:
@@ -65,7 +77,7 @@ class TritonSlots:
             quoted_modes = request.exemptions.quoted_modes
             self._upload(self._requests[slot], packed)
         checkpoint = length << packing.STATE_BITS | request.state
-        self._staged[slot] = (slot, checkpoint, row, code_bits, quoted_modes)
+        self._staged[slot] = (slot, checkpoint, row, code_bits, quoted_modes, is_shadow)
 
     def flush(self) -> None:
         if self._staged:
@@ -73,9 +85,11 @@ class TritonSlots:
             self._slots.index_copy_(0, admitted[:, packing.SLOT], admitted)
             self._staged.clear()
 
-    def apply(self, logits: torch.Tensor, batch: Batch) -> None:
+    def apply(self, logits: torch.Tensor, batch: Batch) -> Overridden | None:
         rows, width = logits.shape
-        bias_kernel[(rows, min(self._programs // rows or 1, self.layout.blocks))](
+        grid = (rows, min(self._programs // rows or 1, self.layout.blocks))
+        tops = self._slots.new_empty((*grid, packing.TOP_FIELDS)) if self.counts else None
+        bias_kernel[grid](
             logits,
             batch.expanded_idx_mapping,
             batch.expanded_local_pos,
@@ -86,12 +100,14 @@ class TritonSlots:
             self._policies,
             self._slots,
             self._requests,
+            tops,
             self.layout,
             min(width, self._vocab_size),
             logits.stride(0),
             self._history_stride,
             self._lanes,
         )
+        return None if tops is None else partial(_overridden, tops.to("cpu", non_blocking=True))
 
     def _upload(self, target: torch.Tensor, array: np.ndarray) -> torch.Tensor:
         """Copy `array` to the start of `target`, and return that part."""
@@ -99,3 +115,10 @@ class TritonSlots:
         source = torch.from_numpy(array)
         source = source.pin_memory() if self._pins else source
         return target[: len(array)].copy_(source, non_blocking=True)
+
+
+def _overridden(tops: torch.Tensor) -> list[tuple[int, int]]:
+    rows = tops.numpy().max(axis=1)
+    tokens = rows.astype(np.int32)
+    differing = rows[tokens[:, packing.TOP_BEFORE] != tokens[:, packing.TOP_AFTER]]
+    return [(row[packing.ROW_SLOT], row[packing.ROW_DRAFTS]) for row in differing.tolist()]

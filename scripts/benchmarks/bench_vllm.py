@@ -32,9 +32,9 @@ from vllm.v1.worker.gpu.states import RequestState
 
 from vllm_hangul_bias.automaton.prompts import ReadIds
 from vllm_hangul_bias.policy.policy import Reading
-from vllm_hangul_bias.vllm import processor
-from vllm_hangul_bias.vllm.processor import HangulBiasProcessor
+from vllm_hangul_bias.vllm import biaser
 from vllm_hangul_bias.vllm.requests import with_reading
+from vllm_hangul_bias.vllm.runner_v2 import V2Adapter
 from vllm_hangul_bias_kernels import dispatch
 
 # Only its config is read.
@@ -74,7 +74,7 @@ class Bench:
         shared = LogitsProcRequestState.from_request_state(states)
         self.history = states.all_token_ids
         self.prompt = self.tokenizer.encode(workload.KOREAN)[: workload.PROMPT]
-        self.ours, self.theirs = HangulBiasProcessor(config, shared), LogitBiasState(config, shared)
+        self.ours, self.theirs = V2Adapter(config, shared), LogitBiasState(config, shared)
         self.listed = SamplingParams(logit_bias=dict.fromkeys(range(1024), -100.0))
 
     def admit(self, processor: Any, requests: list[SamplingParams]) -> None:
@@ -140,7 +140,7 @@ def main() -> None:
     buffer_utils.UvaBuffer = UvaBuffer
     dispatch.runs_triton = lambda device: True
     # Nothing runs on an absent GPU, so the kernel could not pass its check.
-    processor.check_kernel = lambda *_: None
+    biaser.check_kernel = lambda *_: None
     benches = [Bench(tokenizer, gpu) for tokenizer in args.tokenizers]
     timing.print_set_up("vllm", "torch", "triton", "llguidance")
     cases = itertools.product(benches, ("ko", "mixed", "off"), workload.ROWS)

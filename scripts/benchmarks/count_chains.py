@@ -54,7 +54,7 @@ def longest_chain(rules: Rules, reading: Reading, rows: int) -> int:
     history = torch.zeros(1, PROMPT + 1, dtype=torch.int32)
     tuning = {"block": slots_triton.BLOCK, "lanes": slots_triton.LANES}
     slots = TritonSlots(
-        rules.tables, history, CPU, programs=slots_triton.PROGRAMS // rows, **tuning
+        rules.tables, history, CPU, False, programs=slots_triton.PROGRAMS // rows, **tuning
     )
     longest = 0
     for answer in ANSWERS:

@@ -30,10 +30,10 @@ REQUESTS, POSITIONS = 128, 4096
 CPU = torch.device("cpu")
 
 
-def launch_as_vllm_would(rules: Rules) -> None:
+def launch_as_vllm_would(rules: Rules, counts: bool) -> None:
     """The start-up check, then batches of several sizes, and slices of them at odd offsets."""
     history = torch.zeros(REQUESTS, POSITIONS, dtype=torch.int32)
-    slots = TritonSlots(rules.tables, history, CPU)
+    slots = TritonSlots(rules.tables, history, CPU, counts)
     # Nothing runs on an absent GPU, so the check fails, but only after its first launch.
     with suppress(KernelMismatch):
         check_kernel(rules, slots, history, CPU)
@@ -58,10 +58,10 @@ class Operations(TorchDispatchMode):
         return result
 
 
-def host_work(rules: Rules, gpu: AbsentGpu) -> dict[str, int]:
+def host_work(rules: Rules, gpu: AbsentGpu, counts: bool) -> dict[str, int]:
     """What the host does for a batch of requests that share a policy."""
     history = torch.zeros(REQUESTS, POSITIONS, dtype=torch.int32)
-    slots = TritonSlots(rules.tables, history, CPU)
+    slots = TritonSlots(rules.tables, history, CPU, counts)
     (batch,) = workload.batches(history, 1, 1, CPU)
     logits = torch.empty(REQUESTS, rules.tables.vocab_size)
     with Operations() as admission:
@@ -116,10 +116,12 @@ def main() -> None:
     report: dict[str, object] = {}
     for target in args.target or TARGETS:
         gpu = AbsentGpu(target)
-        launch_as_vllm_would(rules)
-        variants = len(gpu.variants(bias_kernel))
-        code = resources(gpu.variants(bias_kernel)[0].asm)
-        report[target] = {"variants": variants, **code, **host_work(rules, gpu)}
+        for name, counts in ((target, False), (f"{target}, counting", True)):
+            known = len(gpu.variants(bias_kernel))
+            launch_as_vllm_would(rules, counts)
+            variants = gpu.variants(bias_kernel)[known:]
+            code = resources(variants[0].asm)
+            report[name] = {"variants": len(variants), **code, **host_work(rules, gpu, counts)}
     policies = (Policy("ko"), Policy(entries=(("hangul", 1.2),)), Policy("utf8"))
     report["logits touched"] = {str(policy): traffic(rules, policy) for policy in policies}
     print(json.dumps(report, indent=2))

@@ -148,9 +148,10 @@ def batches(
     ]
 
 
-def admit_all(slots: Slots, rules: Rules, given: list[Request]) -> None:
+def admit_all(slots: Slots, rules: Rules, given: list[Request], *, is_shadow: bool = False) -> None:
     for slot, (reading, _) in enumerate(given):
-        slots.admit(slot, None if reading.policy.is_off else Matcher(rules, reading), PROMPT)
+        matcher = None if reading.policy.is_off else Matcher(rules, reading)
+        slots.admit(slot, matcher, PROMPT, is_shadow=is_shadow)
     slots.flush()
 
 

@@ -28,6 +28,7 @@ class Running:
     prompt_len: int
     script: list
     length: int
+    is_shadow: bool
 
     def matcher(self, rules):
         reading = self.reference.reading
@@ -38,16 +39,16 @@ class Running:
         return matcher
 
 
-def triton_slots(tables, history, rng):
+def triton_slots(tables, history, counts, rng):
     pytest.importorskip("triton")
     from vllm_hangul_bias_kernels.slots_triton import TritonSlots
 
     programs, lanes = rng.choice([(1, 1024), (1, 1024), (12, 128)])
     block = rng.choice([256, 1024])
-    return TritonSlots(tables, history, CPU, programs=programs, block=block, lanes=lanes)
+    return TritonSlots(tables, history, CPU, counts, programs=programs, block=block, lanes=lanes)
 
 
-def simulate(seed, steps, with_kernel, in_json=False):
+def simulate(seed, steps, with_kernel, in_json=False, counts=False):
     """An engine with drafts, preemption and slot reuse. Checks every row of every step."""
     rng = random.Random(seed)
     words = toy(seed % 3, (701, 1000, 523)[seed % 3])
@@ -55,9 +56,9 @@ def simulate(seed, steps, with_kernel, in_json=False):
     has_parser = rng.random() < 0.5
     rules = Rules(words.masks, width, reasoning_parser=has_parser)
     history = torch.zeros(SLOTS, POSITIONS, dtype=torch.int32)
-    back_ends = [TorchSlots(rules.tables, history, CPU)]
+    back_ends = [TorchSlots(rules.tables, history, CPU, counts)]
     if with_kernel:
-        back_ends.append(triton_slots(rules.tables, history, rng))
+        back_ends.append(triton_slots(rules.tables, history, counts, rng))
     candidates = words.spelled(range(width))
 
     def new_request():
@@ -77,7 +78,8 @@ def simulate(seed, steps, with_kernel, in_json=False):
             words.random_json(rng) if in_json else words.opening(rng) + words.random_ids(rng, 40)
         )
         script = (prompt + answer)[:POSITIONS]
-        return Running(reference, grammar, len(prompt), script, len(prompt))
+        is_shadow = counts and rng.random() < 0.4
+        return Running(reference, grammar, len(prompt), script, len(prompt), is_shadow)
 
     running = {}
     for _ in range(steps):
@@ -88,7 +90,8 @@ def simulate(seed, steps, with_kernel, in_json=False):
                 request = running[slot] = waiting.pop() if waiting else new_request()
                 history[slot, : request.length] = torch.tensor(request.script[: request.length])
                 for back_end in back_ends:
-                    back_end.admit(slot, request.matcher(rules), request.length)
+                    matcher = request.matcher(rules)
+                    back_end.admit(slot, matcher, request.length, is_shadow=request.is_shadow)
         for back_end in back_ends:
             back_end.flush()
 
@@ -104,6 +107,20 @@ def simulate(seed, steps, with_kernel, in_json=False):
         check_step(rng, back_ends, rows, words, candidates)
         for slot, request in running.items():
             history[slot, : request.length] = torch.tensor(request.script[: request.length])
+
+
+def contest(generator, logits, bias):
+    """Make the top hard to find: tied, at zero, nowhere, or in a token with a rare bias."""
+    for row, own in zip(logits, bias, strict=True):
+        match generator.integers(6):
+            case 0:
+                row[:] = np.minimum(row.round(), 3)
+            case 1:
+                row[:] = np.where(row > 9, 0.0, np.minimum(row, -0.0))
+            case 2:
+                row[generator.random(len(row)) < generator.choice([0.99, 1])] = -np.inf
+            case _:
+                row[generator.choice(np.flatnonzero(own == generator.choice(np.unique(own))))] = 25
 
 
 def check_step(rng, back_ends, rows, words, candidates):
@@ -124,10 +141,15 @@ def check_step(rng, back_ends, rows, words, candidates):
     bias = np.array(
         [r.reference.biases(out, candidates) for r, out in zip(requests, outputs, strict=True)]
     )
-    expected = np.where(bias == 0, logits, logits + bias)
+    if back_ends[0].counts:
+        contest(generator, logits, bias)
+    biased = np.where(bias == 0, logits, logits + bias)
+    expected = np.where([[request.is_shadow] for request in requests], logits, biased)
+    overrides = [rows[at][:2] for at in np.flatnonzero(biased.argmax(1) != logits.argmax(1))]
     for back_end in back_ends:
         result = torch.tensor(logits)
-        back_end.apply(result, batch)
+        overridden = back_end.apply(result, batch)
+        assert overridden() == overrides if back_end.counts else overridden is None
         for row, token in np.argwhere(result.numpy().view(np.int32) != expected.view(np.int32)):
             reference = requests[row].reference
             pytest.fail(
@@ -158,3 +180,14 @@ def test_torch_path_follows_the_rules(seed, monkeypatch):
 def test_escapes_follow_the_rules(seed):
     with_kernel = seed < 202
     simulate(seed, steps=10 if with_kernel else 25, with_kernel=with_kernel, in_json=True)
+
+
+@pytest.mark.parametrize("seed", range(300, 308))
+def test_overrides_are_the_rows_whose_argmax_moves(seed):
+    with_kernel = seed < 303
+    simulate(seed, 10 if with_kernel else 25, with_kernel, in_json=seed % 4 == 0, counts=True)
+
+
+def test_another_device_counts_as_the_cpu_does(monkeypatch):
+    monkeypatch.setattr(torch.Tensor, "is_cpu", False)
+    simulate(312, steps=25, with_kernel=False, counts=True)

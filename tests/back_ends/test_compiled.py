@@ -32,12 +32,14 @@ def test_kernels_compile(mask_file, target):
     output = run_script(
         "benchmarks/inspect_kernel.py", mask_file, "--target", target, TRITON_INTERPRET="0"
     )
-    report = json.loads(output)[target]
-    assert report["variants"] == 1
-    assert report["spilled"] == 0
-    assert report["16-byte loads"] > 0
-    assert report["16-byte stores"] > 0
-    assert (report["launches in a step"], report["torch operations in a step"]) == (1, 0)
+    report, counting = (json.loads(output)[name] for name in (target, f"{target}, counting"))
+    for kernel in (report, counting):
+        assert (kernel["variants"], kernel["spilled"], kernel["launches in a step"]) == (1, 0, 1)
+        assert kernel["16-byte loads"] > 0
+        assert kernel["16-byte stores"] > 0
+    # Counting finds both tops in the one read that adds the bias.
+    assert counting["16-byte loads"] == report["16-byte loads"]
+    assert report["torch operations in a step"] == 0
     # Less than a byte a token, for the whole batch.
     assert 0 < report["bytes uploaded for 128 requests"] < len(real_vocabulary("llama4"))
 

@@ -5,6 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from support.releases import since
 from vllm_hangul_bias.automaton.formats import FORMATS, hides_thoughts
 
 vllm = pytest.importorskip("vllm")
@@ -29,7 +30,7 @@ def source(family):
         ("functiongemma", "functiongemma"),
         ("granite3", "granite"),
         ("granite-3.2", "granite"),
-        ("kimi-k2", "kimi_k2"),
+        pytest.param("kimi-k2", "kimi_k2", marks=since(25, "a parser that reads all of them")),
         ("kimi-k3", "kimi_k3"),
         ("liquid", "lfm2"),
         ("minimax-m2", "minimax_m2"),

@@ -4,12 +4,11 @@ import json
 import os
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
 from support.conversations import CONVERSATIONS, LURES
-from support.server import MODEL, token_id
+from support.server import HARNESS, MODEL, token_id
 from vllm_hangul_bias.tokenizer import load_vocabulary
 
 pytestmark = pytest.mark.server
@@ -29,7 +28,7 @@ if __name__ == "__main__":
     model, lure, result, options, chats = sys.argv[1:]
     llm = LLM(
         model, logits_processors=["hangul_bias"],
-        additional_config={"hangul_bias": {"default": "ko"}},
+        additional_config={"hangul_bias": {"default": "ko", "mode": "report"}},
         worker_cls="cpu_shim.Worker", enforce_eager=True, dtype="float32", max_model_len=256,
         max_num_seqs=4, kv_cache_memory_bytes=1 << 26, compilation_config={"custom_ops": ["none"]},
         **json.loads(options),
@@ -40,11 +39,14 @@ if __name__ == "__main__":
                            extra_args=policy and {"hangul_bias": policy})
             for policy in policies
         ]
-        return [out.outputs[0].text for out in llm.generate(["One of"] * len(params), params)]
+        return llm.generate(["One of"] * len(params), params)
+    outputs = generate("off", None, {"preset": "ko-strict", "hangul": 60})
+    two = SamplingParams(max_tokens=3, n=2, seed=0, logit_bias={int(lure): 100})
     found = {
         "bad": refusal(lambda: generate("kor")),
         "beams": refusal(lambda: llm.beam_search([{"prompt": "a"}], BeamSearchParams(2, 1))),
-        "texts": generate("off", None, {"preset": "ko-strict", "hangul": 60}),
+        "texts": [output.outputs[0].text for output in outputs],
+        "reports": [output.hangul_bias for output in (*outputs, *llm.generate("One of", two))],
     }
     found["auto"] = [
         llm.chat(messages, SamplingParams(max_tokens=1, temperature=0, logit_bias={token: 100},
@@ -59,7 +61,7 @@ if __name__ == "__main__":
 def run_offline(folder, model=MODEL, chats=(), **options):
     (folder / "program.py").write_text(PROGRAM)
     env = os.environ | {
-        "PYTHONPATH": str(Path(__file__).parents[1] / "support" / "cpu_vllm"),
+        "PYTHONPATH": str(HARNESS),
         "VLLM_HOST_IP": "127.0.0.1",
         "GLOO_SOCKET_IFNAME": "lo",
         "VLLM_CPU_OMP_THREADS_BIND": "nobind",
@@ -96,6 +98,16 @@ def test_offline_llm(one_process):
     assert "가" <= strict.strip()[0] <= "힣"
     assert "Did you mean 'ko'" in one_process["bad"]
     assert "beam search" in one_process["beams"]
+
+
+def test_each_output_has_its_report(one_process):
+    # The lure is on top at every step, and is either Han or no way to go on with a syllable.
+    assert one_process["reports"] == [
+        {"policy": "off", "overrides": 0},
+        {"policy": "ko", "overrides": 5},
+        {"policy": "ko-strict, hangul=60", "overrides": 5},
+        {"policy": "ko", "overrides": 2 * 3},
+    ]
 
 
 def test_two_pipeline_stages_reach_the_same_result(one_process, tmp_path):

@@ -76,7 +76,7 @@ def test_a_long_prompt_is_read_on_a_thread(
     monkeypatch.setattr(reading, "LONGEST_ON_THE_LOOP", 8)
     engine = SimpleNamespace(input_processor=frontend, model_config=frontend.model_config)
     prompt = {"type": "token", "prompt_token_ids": [100] * length}
-    sent = asyncio.run(reading._add_request(add_request, engine, "id", prompt, params()))
+    sent = asyncio.run(reading.read_ahead(add_request, engine, "id", prompt, params()))
     assert "hangul_bias_reading" in sent.extra_args
     assert [thread is threading.main_thread() for thread in reading_threads] == [is_on_the_loop]
 
@@ -109,7 +109,8 @@ def test_a_tool_parsers_grammar_leaves_prose_under_the_policy(
         structured_outputs={"grammar": "start: /.*/"},
         hangul_bias="ko-strict",
     )
-    request._grammar_from_parser = is_the_parsers
+    (mark,) = (name for name in request.__private_attributes__ if "_grammar_from" in name)
+    setattr(request, mark, is_the_parsers)
     engine = Engine(config())
     slot = engine.add(request.to_sampling_params(8, {}), tokenizer.encode("질문"))
     assert engine.biases(slot, tokenizer.encode("Hello")) == [bias]

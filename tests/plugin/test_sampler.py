@@ -7,6 +7,7 @@ import torch
 from transformers import AutoTokenizer
 
 from support.marked_tokenizer import with_markers
+from support.releases import needs_v2
 from support.sampler import Engine, config, params
 from support.server import MODEL
 
@@ -25,6 +26,7 @@ def marked(tmp_path_factory):
     return with_markers(tmp_path_factory.mktemp("tokenizer"))
 
 
+@needs_v2
 def test_a_banned_draft_is_rejected(encode):
     engine = Engine(config())
     slot = engine.add(params("ko"), encode("답:"))
@@ -48,6 +50,7 @@ def test_state_survives_preemption(encode):
     assert (row[last], row[encode(" the")[0]], row[2]) == (0, -3e4, -3e4)
 
 
+@needs_v2
 def test_a_resumed_request_reads_nothing_from_the_history(encode):
     engine = Engine(config())
     slot = engine.add(params("ko-strict"), encode("답:"), encode("```\n" + "x = 1\n" * 50))
@@ -57,6 +60,7 @@ def test_a_resumed_request_reads_nothing_from_the_history(encode):
     assert engine.biases(slot, encode("y")) == [0]
 
 
+@needs_v2
 def test_ids_that_were_not_seen_on_the_host_are_read_from_the_history(encode):
     engine = Engine(config())
     del engine.states.all_token_ids.stage_write
@@ -85,6 +89,7 @@ def test_a_reused_slot_and_a_neighbour_keep_their_bits(encode):
     assert result[1].min() < REFUSED
 
 
+@needs_v2
 def test_a_request_with_no_policy_costs_nothing(encode):
     engine = Engine(config())
     logits = torch.zeros(1, engine.vocab_size)
@@ -137,3 +142,19 @@ def test_the_setting_markers_adds_a_thought(encode):
     for before, bias in (("<plan>", 0), ("<plan></plan>", REFUSED)):
         slot = engine.add(params(), encode("Q\n"))
         assert engine.biases(slot, encode(before) + encode("的"))[-1] == bias
+
+
+def test_a_request_that_skipped_validation_cannot_undo_the_lock(encode):
+    engine = Engine(config({"default": "ko", "lock": True}))
+    assert engine.biases(engine.add(params("off"), encode("a")), encode("的")) == [REFUSED]
+
+
+def test_a_shadow_keeps_its_bits_beside_a_request_with_its_own_policy(encode):
+    engine = Engine(config({"default": "ko", "mode": "shadow"}))
+    slots = [engine.add(params(policy), encode("답:")) for policy in (None, "ko", "off", None)]
+    logits = torch.randn(4, engine.vocab_size)
+    logits[:, ::3], logits[:3, encode("的")], logits[3, encode("a")] = -0.0, 9, 9
+    result, numbers = engine.process_and_count(dict.fromkeys(slots, ()), logits)
+    is_kept = (result.view(torch.int32) == logits.view(torch.int32)).all(dim=1)
+    assert is_kept.tolist() == [True, False, True, True]
+    assert list(numbers.values()) == [-1, -1, 0, 0]

@@ -7,7 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 import openai
 import pytest
 
-from support.server import MODEL, lure, post, token_id
+from support.releases import since
+from support.server import MODEL, counter, lure, post, token_id
 
 pytestmark = pytest.mark.server
 
@@ -39,11 +40,6 @@ def logit(server, policy, text=" the"):
     )
     assert reply.choices[0].text == text
     return reply.choices[0].logprobs.token_logprobs[0]
-
-
-def counter(server, name):
-    found = re.search(rf"^{re.escape(name)} (\S+)$", server.get("/metrics"), re.MULTILINE)
-    return float(found[1]) if found else 0
 
 
 def test_start_up_line_names_vocabulary_back_end_and_default(server):
@@ -192,7 +188,10 @@ def test_token_endpoint_takes_a_top_level_policy(server):
     assert first_token({"hangul_bias": "ko"}) != token_id("的".encode())
 
 
-@pytest.mark.parametrize("path", ["/v1/chat/completions/render", "/v1/messages/render"])
+@pytest.mark.parametrize(
+    "path",
+    ["/v1/chat/completions/render", pytest.param("/v1/messages/render", marks=since(29, "this"))],
+)
 def test_a_rendered_request_keeps_its_policy(server, path):
     body = {"model": MODEL, "messages": CHAT, "max_tokens": 1, "hangul_bias": "ko"}
     _, text = post(server, path, body)

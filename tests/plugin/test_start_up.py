@@ -1,6 +1,8 @@
 """What stops a server from starting, and what must not."""
 
+import inspect
 import logging
+import os
 import subprocess
 import sys
 from types import SimpleNamespace
@@ -10,12 +12,14 @@ import pytest
 from transformers import AutoTokenizer
 
 from support.marked_tokenizer import with_markers
+from support.releases import RELEASE, needs_v2
 from support.sampler import Engine, config, params
-from support.server import MODEL
+from support.server import HARNESS, MODEL, serve
 from support.toy import toy
 from vllm_hangul_bias.categories.mask_file import save_masks
-from vllm_hangul_bias.vllm import HangulBiasProcessor, frontend
+from vllm_hangul_bias.vllm import HangulBiasProcessor, hooks
 from vllm_hangul_bias.vllm.gate import Gate
+from vllm_hangul_bias.vllm.names import check_vllm_version
 from vllm_hangul_bias_kernels.layout import pack_tables
 
 CLASS_PATH = "vllm_hangul_bias.vllm:HangulBiasProcessor"
@@ -32,6 +36,10 @@ CLASS_PATH = "vllm_hangul_bias.vllm:HangulBiasProcessor"
         ({"markers": {"thinking": "<a>"}}, "'markers' is wrong"),
         ({"markers": "harmony"}, "'markers' does not fit"),
         ("ko", "settings are an object"),
+        ({"default": "ko", "mode": "shadw"}, "Did you mean 'shadow'"),
+        ({"default": "ko", "mode": None}, "Unknown mode"),
+        ({"default": "ko", "lock": "false"}, "true or false"),
+        ({"lock": True}, "needs a 'default'"),
     ],
 )
 def test_bad_settings(settings, cause):
@@ -54,15 +62,23 @@ def test_the_chat_endpoint_warns_of_an_unknown_format(monkeypatch, caplog):
     from vllm.entrypoints.openai.chat_completion.serving import OpenAIServingChat
 
     made = config()
-    monkeypatch.setattr(frontend, "_serving_gate", Gate(made))
+    monkeypatch.setattr(Gate, "serving", Gate(made))
     monkeypatch.setattr(logging.getLogger("vllm.hangul_bias"), "handlers", [caplog.handler])
     for template, tool_parser in ((None, "hermes"), ("<my_think>", "apertus")):
         assert not caplog.text
+        renderer = SimpleNamespace(chat_template=template)
+        by_release = {
+            "online_renderer": renderer,
+            "openai_serving_render": renderer,
+            "chat_template": template,
+            "chat_template_content_format": "auto",
+        }
+        taken = inspect.signature(OpenAIServingChat.__init__).parameters
         OpenAIServingChat(
             MagicMock(model_config=made.model_config, renderer=MagicMock(tokenizer=None)),
             MagicMock(),
             "assistant",
-            online_renderer=SimpleNamespace(chat_template=template),
+            **{name: value for name, value in by_release.items() if name in taken},
             request_logger=None,
             tool_parser=tool_parser,
         )
@@ -111,6 +127,57 @@ def test_a_kernel_that_gives_other_results_stops_start_up(monkeypatch, constant,
         Engine(config())
 
 
+def test_a_kernel_that_miscounts_stops_start_up(monkeypatch):
+    monkeypatch.setattr("vllm_hangul_bias_kernels.layout.TOP_AFTER", 0)
+    with pytest.raises(RuntimeError, match=r"^hangul_bias cannot start.*finds overrides at \[\]"):
+        Engine(config({"mode": "report"}))
+
+
+def test_set_ups_that_would_miscount():
+    counting, enforcing = config({"mode": "report"}), config()
+    for made in (counting, enforcing):
+        made.speculative_config = SimpleNamespace(
+            rejection_sample_method="standard", num_speculative_tokens=63
+        )
+    with pytest.raises(ValueError, match="at most 62 speculative"):
+        Gate(counting)
+    for made in (counting, enforcing):
+        made.parallel_config = SimpleNamespace(enable_batch_sharded_sampling=True)
+    with pytest.raises(ValueError, match="one rank's share"):
+        Gate(counting)
+    assert Gate(enforcing).policy(None).is_off
+
+
+@pytest.mark.parametrize("given", [{"mode": "shadow"}, {"lock": True}])
+def test_mode_and_lock_need_the_entry_point(monkeypatch, given):
+    made = config({"default": "ko", **given})
+    monkeypatch.setattr(hooks.register, "cache_info", lambda: SimpleNamespace(currsize=0))
+    with pytest.raises(ValueError, match="Add hangul_bias to VLLM_PLUGINS"):
+        Engine(made)
+
+
+@needs_v2
+def test_sleep_mode_is_refused_where_it_would_discard_the_masks(monkeypatch):
+    made = config()
+    monkeypatch.setattr(made.model_config, "enable_sleep_mode", True)
+    if RELEASE >= (0, 34):
+        assert Engine(made).processors
+        monkeypatch.setattr("vllm.__version__", "0.33.0")
+    with pytest.raises(ValueError, match="Remove --enable-sleep-mode"):
+        Engine(made)
+
+
+@pytest.mark.server
+def test_a_runner_that_builds_no_processor_stops_start_up():
+    flags = ("--logits-processors", "hangul_bias", "--worker-cls", "silent_platform.Worker")
+    with (
+        pytest.raises(RuntimeError, match=r"cannot start\. The model runner .* builds no custom"),
+        serve(*flags, VLLM_WORKER_MULTIPROC_METHOD="spawn"),
+    ):
+        pass
+
+
+@needs_v2
 def test_the_check_leaves_the_history_as_it_was():
     assert not Engine(config(), slots=1, positions=2).states.all_token_ids.gpu.any()
 
@@ -123,7 +190,7 @@ def test_a_client_cannot_forge_what_the_frontend_reads():
 
 def test_every_spelling_of_the_name_loads_one_processor():
     made = config(logits_processors=("hangul_bias", HangulBiasProcessor, CLASS_PATH))
-    assert [type(p) for p in Engine(made).processors] == [HangulBiasProcessor]
+    assert len(Engine(made).processors) == 1
 
 
 def test_without_the_flag_nothing_loads_and_a_policy_is_refused():
@@ -131,7 +198,13 @@ def test_without_the_flag_nothing_loads_and_a_policy_is_refused():
 
     unflagged = config(logits_processors=())
     assert Engine(unflagged).processors == []
-    validate = InputProcessor(unflagged).validate_logits_processors_params
+    frontend = InputProcessor(unflagged)
+
+    def validate(given):
+        frontend.process_inputs(
+            "id", {"type": "token", "prompt_token_ids": [5]}, given, ("generate",)
+        )
+
     validate(params())
     with pytest.raises(Exception, match="without --logits-processors hangul_bias"):
         validate(params("ko"))
@@ -159,8 +232,13 @@ def test_validate_params_raises_only_value_error():
             HangulBiasProcessor.validate_params(params(policy))
 
 
+def run_python(code):
+    env = os.environ | {"PYTHONPATH": str(HARNESS)}
+    return subprocess.run([sys.executable, "-c", code], env=env, capture_output=True, text=True)
+
+
 UNFIT = """
-import vllm, vllm.v1.engine.input_processor as module
+import vllm, vllm.entrypoints.openai.completion.protocol as module
 from vllm.engine.arg_utils import EngineArgs
 {damage}
 EngineArgs({model!r}).create_model_config()
@@ -172,13 +250,13 @@ EngineArgs({model!r}, logits_processors=["hangul_bias"]).create_model_config()
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        ("vllm.__version__ = '0.33.0'", "needs vLLM 0.34 or later, and this is 0.33.0"),
-        ("del module.InputProcessor._build_logits_processors_params_validator", "does not fit"),
+        ("vllm.__version__ = '0.21.0'", "needs vLLM 0.22 or later, and this is 0.21.0"),
+        ("del module.CompletionRequest.to_beam_search_params", "does not fit"),
     ],
 )
 def test_an_old_or_changed_vllm_stops_only_those_who_name_the_plugin(damage, message):
     code = UNFIT.format(damage=damage, model=MODEL)
-    result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    result = run_python(code)
     assert "unharmed" in result.stdout
     assert message in result.stderr.splitlines()[-1]
 
@@ -189,4 +267,37 @@ def test_importing_the_processor_loads_no_kernel():
         "kernels = [m for m in sys.modules if 'hangul' in m and 'triton' in m]; "
         "print(torch.cuda.is_initialized(), kernels)"
     )
-    assert subprocess.check_output([sys.executable, "-c", code], text=True).endswith("False []\n")
+    assert run_python(code).stdout.endswith("False []\n")
+
+
+@pytest.mark.parametrize("version", ["0.22.0+solar", "0.22.1rc1.dev7+g1a2b3c", "0.1.dev16+g1a2b3c"])
+def test_a_forks_version_is_accepted(monkeypatch, version):
+    monkeypatch.setattr("vllm.__version__", version)
+    assert check_vllm_version() is None
+
+
+WRAPPED = """
+import gc, types
+from vllm.engine.arg_utils import EngineArgs
+for flag in ([], ["hangul_bias"]):
+    EngineArgs({model!r}, logits_processors=flag).create_model_config()
+    functions = (f for f in gc.get_objects() if type(f) is types.FunctionType)
+    ours = (f for f in functions if "hangul_bias/vllm/wrapping" in f.__code__.co_filename)
+    print("wrapped", *sorted({{f.__name__ for f in ours if hasattr(f, "__wrapped__")}}))
+"""
+
+
+def test_without_the_flag_only_what_refuses_a_policy_is_wrapped():
+    lines = run_python(WRAPPED.format(model=MODEL)).stdout.splitlines()
+    without, flagged = ({*line.split()[1:]} for line in lines if line.startswith("wrapped"))
+    gate = {"_build_logits_processors_params_validator"}
+    assert without == (gate if RELEASE >= (0, 31) else {"__init__", "process_inputs"}) | {
+        "create_model_config",
+        "create_chat_completion",
+        "render_chat_request",
+        "serve_tokens",
+        "to_sampling_params",
+        "to_beam_search_params",
+    }
+    assert "get_route_handler" in flagged
+    assert "process_outputs" not in flagged

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import json
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -17,8 +18,13 @@ from pathlib import Path
 
 import openai
 
+from support.releases import RELEASE
+
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+HARNESS = Path(__file__).parent / "cpu_vllm"
 START_SECONDS = 600
+# Earlier releases serve `/render` and `/inference` unasked.
+SCALE_OUT = ("--enable-scale-out",) if RELEASE >= (0, 30) else ()
 
 
 @dataclass
@@ -36,7 +42,7 @@ class Server:
 
 
 @contextlib.contextmanager
-def serve(*flags):
+def serve(*flags, **variables):
     """Start the server with these extra flags; raise with its log if it exits instead."""
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
@@ -45,8 +51,8 @@ def serve(*flags):
     with tempfile.NamedTemporaryFile(suffix=".log") as log:
         server = Server(f"http://127.0.0.1:{port}", Path(log.name))
         process = subprocess.Popen(
-            [Path(__file__).parent / "cpu_vllm" / "serve.sh", *flags],
-            env={**os.environ, "MODEL": MODEL, "PORT": str(port), "PATH": path},
+            [HARNESS / "serve.sh", *flags],
+            env={**os.environ, "MODEL": MODEL, "PORT": str(port), "PATH": path, **variables},
             stdout=log,
             stderr=subprocess.STDOUT,
             start_new_session=True,
@@ -102,3 +108,18 @@ def complete(server, prompt, policy=None, **options):
     body = {"hangul_bias": policy, "skip_special_tokens": False} | options.pop("extra_body", {})
     reply = server.client.completions.create(model=MODEL, prompt=prompt, extra_body=body, **options)
     return reply.choices[0].text
+
+
+def counter(server, name):
+    """The sum of the series on `/metrics` that start with `name`."""
+    found = re.findall(rf"^{re.escape(name)}\S* (\S+)$", server.get("/metrics"), re.MULTILINE)
+    return sum(map(float, found))
+
+
+def settings(**given):
+    return "--additional-config", json.dumps({"hangul_bias": given})
+
+
+def events(stream):
+    """The JSON objects of a stream's text."""
+    return [json.loads(data) for data in re.findall(r"^data: (\{.*)$", stream, re.MULTILINE)]

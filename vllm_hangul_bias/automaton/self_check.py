@@ -1,6 +1,7 @@
 """Compare the kernel with the torch path on the device where it will run."""
 
 from types import SimpleNamespace
+from typing import NamedTuple
 
 import torch
 
@@ -34,40 +35,53 @@ _CASES: tuple[tuple[Reading, str, tuple[bytes, ...]], ...] = (
 _ACCEPTED = 3  # tokens that a step finds unread, as after accepted drafts
 
 
+class BatchTypes(NamedTuple):
+    """The dtypes of an engine's batches, so that it meets the kernel that the check compiled."""
+
+    expanded_idx_mapping: torch.dtype = torch.int64
+    expanded_local_pos: torch.dtype = torch.int32
+    input_ids: torch.dtype = torch.int32
+    pos: torch.dtype = torch.int64
+
+
 class KernelMismatch(RuntimeError):
     """The kernel's result on this device is not the torch path's."""
 
 
-def check_kernel(rules: Rules, slots: Slots, history: torch.Tensor, device: torch.device) -> None:
+def check_kernel(
+    rules: Rules,
+    slots: Slots,
+    history: torch.Tensor,
+    device: torch.device,
+    types: BatchTypes | None = None,
+) -> None:
     """Raise KernelMismatch unless `slots` gives the torch path's bits. This also compiles it.
 
     It borrows the first slot of the engine's `history`, so no request may be running.
     """
-    plain = TorchSlots(rules.tables, history, device)
+    plain = TorchSlots(rules.tables, history, device, slots.counts)
     generator = torch.Generator().manual_seed(0)
-    for reading, answer, drafts in _CASES:
+    cases = [(case, False) for case in _CASES] + [(_CASES[0], True)] * slots.counts
+    for (reading, answer, drafts), is_shadow in cases:
         tokens = rules.text.spell(answer.encode())
         unread = tokens[-min(_ACCEPTED, history.shape[1] - 1) :]
         matcher = Matcher(rules, reading)
         matcher.accept(tokens[: len(tokens) - len(unread)])
         history[0, 1 : 1 + len(unread)] = torch.tensor(unread, dtype=history.dtype)
         newest = [*(unread[-1:] or [0]), *(i for draft in drafts for i in rules.text.spell(draft))]
-        offsets = torch.arange(len(newest), device=device)
-        # With vLLM's own dtypes, so that it meets the kernel that is compiled here.
-        batch = SimpleNamespace(
-            expanded_idx_mapping=torch.zeros_like(offsets),
-            expanded_local_pos=offsets.int(),
-            input_ids=torch.tensor(newest, dtype=torch.int32, device=device),
-            pos=offsets + len(unread),
-        )
+        offsets = torch.arange(len(newest))
+        columns = (offsets * 0, offsets, torch.tensor(newest), offsets + len(unread))
+        typed = zip((types or BatchTypes())._asdict().items(), columns, strict=True)
+        batch = SimpleNamespace(**{name: c.to(device, dtype) for (name, dtype), c in typed})
         shape = (len(newest), rules.tables.vocab_size)
         logits = torch.randn(shape, generator=generator, dtype=torch.float32, device="cpu")
         logits[:, ::7], logits[:, ::11] = -torch.inf, -0.0
         found, expected = (logits.to(device, copy=True) for _ in range(2))
+        findings = []
         for back_end, result in ((slots, found), (plain, expected)):
-            back_end.admit(0, matcher, 1)
+            back_end.admit(0, matcher, 1, is_shadow=is_shadow)
             back_end.flush()
-            back_end.apply(result, batch)
+            findings.append(back_end.apply(result, batch))
         # This waits for the device, so the history is no longer being read.
         wrong = (found.view(torch.int32) != expected.view(torch.int32)).nonzero().tolist()
         history[0, : 1 + len(unread)] = 0
@@ -77,6 +91,12 @@ def check_kernel(rules: Rules, slots: Slots, history: torch.Tensor, device: torc
                 f"On {device}, the {slots.name} kernel and the torch path differ in {len(wrong):,} "
                 f"logits under '{reading.policy}'. In row {row}, token {token} became "
                 f"{found[row, token]}, and not {expected[row, token]}."
+            )
+        counted, right = (overridden and overridden() for overridden in findings)
+        if counted != right:
+            raise KernelMismatch(
+                f"On {device}, the {slots.name} kernel finds overrides at {counted} under "
+                f"'{reading.policy}', and the torch path at {right}."
             )
     slots.admit(0, None, 0)
     slots.flush()

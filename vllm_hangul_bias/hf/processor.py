@@ -15,7 +15,9 @@ from vllm_hangul_bias.automaton.matcher import Matcher
 from vllm_hangul_bias.automaton.prompts import PromptReader
 from vllm_hangul_bias.categories.mask_file import load_masks
 from vllm_hangul_bias.categories.masks import Masks, build_masks
+from vllm_hangul_bias.hf.overrides import Overrides
 from vllm_hangul_bias.hf.sequences import Sequences
+from vllm_hangul_bias.policy.modes import Mode, parse_mode, report_field
 from vllm_hangul_bias.policy.parser import parse_policy
 from vllm_hangul_bias.policy.policy import check_id_lists
 from vllm_hangul_bias.tokenizer import vocabulary_of
@@ -32,6 +34,7 @@ class HangulBiasLogitsProcessor(LogitsProcessor):
     masks: the path of a mask file, needed only for its `ids.NAME` lists.
     prompt: the user's message, where `generate` does not show it: with an encoder, or embeddings.
     markers: a model's format, if its tokens do not show it. See `docs/formats.md`.
+    mode: "report" also counts overrides, for `report`. "shadow" counts them and changes no score.
 
     One instance serves any number of `generate` calls, one at a time.
     """
@@ -48,10 +51,11 @@ class HangulBiasLogitsProcessor(LogitsProcessor):
         masks: str | None = None,
         prompt: str | None = None,
         markers: object = None,
+        mode: str = Mode.ENFORCE,
     ) -> None:
         if max_length is not None and (type(max_length) is not int or max_length < 1):
             raise ValueError(f"max_length must be a positive integer, not {max_length!r}.")
-        self.policy = parse_policy(policy)
+        self.policy, self.mode = parse_policy(policy), parse_mode(mode)
         self.max_length, self._prompt = max_length, prompt
         if masks is None:
             self._shared = _shared_for(tokenizer)
@@ -61,6 +65,10 @@ class HangulBiasLogitsProcessor(LogitsProcessor):
         self._markers = self._shared.markers(parse_markers(markers))
         # `generate` hands its processors to a draft model too, whose scores may be another shape.
         self._by_layout: dict[tuple, tuple[BiasRows, Sequences]] = {}
+        # The model's own are last, since it checks every draft.
+        self._overrides: dict[tuple, Overrides] = {}
+        pads_with_its_end = self._shared.padding == getattr(tokenizer, "eos_token_id", None)
+        self._padding = None if pads_with_its_end else self._shared.padding
 
     def __call__(self, input_ids: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
         """Return new scores: `generate(output_logits=True)` keeps the ones passed in."""
@@ -78,7 +86,28 @@ class HangulBiasLogitsProcessor(LogitsProcessor):
             patches = [matcher.patch_at_limit(state, left) for matcher, state in followed]
         else:
             patches = [matcher.patch(state) for matcher, state in followed]
+        if self.mode is not Mode.ENFORCE:
+            overrides = self._overrides.pop(layout, None)
+            if overrides is None or sequences.is_at_prompt:
+                overrides = Overrides(ids, followed)
+            self._overrides[layout] = overrides
+            overrides.note(ids, rows.overridden(scores, patches).numpy(force=True))
+            if self.mode is Mode.SHADOW:
+                return scores
         return rows.biased(scores, patches)
+
+    def report(self, sequences: torch.Tensor) -> list[dict[str, object]]:
+        """Return the policy and the overrides of each row that the last `generate` call returned."""
+        if not self.mode.counts:
+            raise ValueError('report needs a processor made with mode="report" or mode="shadow".')
+        if self.policy.is_off:
+            return [report_field(str(self.policy), 0) for _ in sequences]
+        if not self._overrides:
+            raise ValueError("report comes after a generate call that used this processor.")
+        *_, overrides = self._overrides.values()
+        controls = self._shared.masks.vocabulary.control_ids
+        counts = (overrides.count(r, controls, self._padding) for r in sequences.numpy(force=True))
+        return [report_field(str(policy), count) for policy, count in counts]
 
     def _begin(self, rules: Rules, ids: list[int]) -> Matcher:
         if self._prompt is not None:

@@ -26,6 +26,7 @@ class Sequences:
         self._ids = np.zeros((0, 0), dtype=np.int64)
         # A copy, since beam search writes its next ids over the last.
         self._windows = b""
+        self.is_at_prompt = False  # whether the last step was a call's first
         self._steps: deque[list[Row]] = deque(maxlen=REMEMBERED_STEPS)
 
     def follow(self, ids: np.ndarray) -> list[Row]:
@@ -33,6 +34,7 @@ class Sequences:
         parents = self._parents(ids)
         if parents is None or parents is not self._steps[-1]:
             self._steps.clear()
+        self.is_at_prompt = parents is None
         if parents is None:
             rows = self._first_rows(ids)
         else:

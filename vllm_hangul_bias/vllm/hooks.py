@@ -1,59 +1,113 @@
-"""The entry point. It makes `hangul_bias` a name that `--logits-processors` takes."""
+"""Every method that the plugin wraps, and the entry point. Safe to import on any vLLM."""
 
 import logging
+from enum import Enum, auto
 from functools import cache
-from importlib import import_module
 from typing import Any
 
-from vllm_hangul_bias.vllm.names import (
-    CLASS_PATH,
-    INSTALL,
-    LOGGER,
-    NAME,
-    check_vllm_version,
-)
-from vllm_hangul_bias.vllm.wrapping import Unfit, install, wrap
+from vllm_hangul_bias.vllm.names import INSTALL, LOGGER, NAME, check_vllm_version
+from vllm_hangul_bias.vllm.wrapping import Hook, Unfit, wrap_all
 
 logger = logging.getLogger(LOGGER)
+
+
+class When(Enum):
+    LOADED = auto()  # in every process, so that the bare name works
+    CONFIGURED = auto()  # in a frontend, so that a policy is refused even without the flag
+    NAMED = auto()  # in a frontend that has the flag
+    REPORTING = auto()  # there, in the modes `report` and `shadow`
+    IN_WORKER = auto()  # wherever the processor is imported
+    V2_HISTORY = auto()  # on one tensor of a V2 model runner
+    COUNTING_RUNNER = auto()  # on the platform's model runner, in `report` and `shadow`
+    COUNTING_OUTPUT = auto()  # on that runner's asynchronous output
+
+
+_API = "vllm.entrypoints"
+_CHAT = f"{_API}.openai.chat_completion.serving:OpenAIServingChat"
+_INPUTS = "vllm.v1.engine.input_processor:InputProcessor"
+_OUTPUTS = "vllm.v1.engine.output_processor:OutputProcessor"
+_VALIDATOR = f"{_INPUTS}._build_logits_processors_params_validator"
+_RENDER = f"{_API}.scale_out.render.serving:ServingRender.render_chat_request"
+_TOKENS = f"{_API}.scale_out.token_in_token_out.serving:ServingTokens.serve_tokens"
+_BEAM_REQUESTS = (
+    f"{_API}.openai.chat_completion.protocol:ChatCompletionRequest",
+    f"{_API}.openai.completion.protocol:CompletionRequest",
+    f"{_API}.speech_to_text.transcription.protocol:TranscriptionRequest",
+    f"{_API}.speech_to_text.translation.protocol:TranslationRequest",
+)
+_REQUESTS = (*_BEAM_REQUESTS, f"{_API}.openai.responses.protocol:ResponsesRequest")
+
+HOOKS: dict[When, list[Hook]] = {
+    When.LOADED: [
+        Hook("vllm.engine.arg_utils:EngineArgs.create_model_config", "flag:take_flag"),
+    ],
+    When.CONFIGURED: [
+        Hook(_VALIDATOR, "frontend:build_validator"),
+        Hook(f"{_CHAT}.create_chat_completion", "frontend:take_chat_request"),
+        Hook(_RENDER, "frontend:take_chat_request"),
+        Hook(_TOKENS, "frontend:take_token_request"),
+        *(Hook(f"{r}.to_sampling_params", "frontend:deliver_policy") for r in _REQUESTS),
+        *(Hook(f"{r}.to_beam_search_params", "frontend:check_beam_search") for r in _BEAM_REQUESTS),
+        # Before vLLM 0.31.
+        Hook(f"{_INPUTS}.__init__", "frontend:make_gate", _VALIDATOR),
+        Hook(f"{_INPUTS}.process_inputs", "frontend:admit", _VALIDATOR),
+        # Before vLLM 0.25.
+        Hook(
+            f"{_API}.serve.render.serving:OpenAIServingRender.render_chat_request",
+            "frontend:take_chat_request",
+            _RENDER,
+        ),
+        Hook(
+            f"{_API}.serve.disagg.serving:ServingTokens.serve_tokens",
+            "frontend:take_token_request",
+            _TOKENS,
+        ),
+    ],
+    When.NAMED: [
+        Hook(f"{_INPUTS}.process_inputs", "reading:read_prompt"),
+        Hook("vllm.v1.engine.async_llm:AsyncLLM.add_request", "reading:read_ahead"),
+        Hook(f"{_CHAT}.__init__", "frontend:learn_chat_set_up"),
+        Hook(
+            f"{_API}.generate.beam_search.offline:BeamSearchOfflineMixin.beam_search",
+            "frontend:check_offline_beam_search",
+        ),
+        Hook("fastapi.routing:APIRoute.get_route_handler", "responses:follow_calls"),
+    ],
+    When.REPORTING: [
+        Hook(f"{_OUTPUTS}.add_request", "reports:open_report"),
+        Hook(f"{_OUTPUTS}.process_outputs", "reports:count_overrides"),
+    ],
+    When.IN_WORKER: [
+        Hook(
+            "vllm.v1.worker.worker_base:WorkerWrapperBase.initialize_from_config",
+            "worker:check_runner",
+        ),
+    ],
+    When.V2_HISTORY: [Hook("stage_write", "admitted:listen")],
+    When.COUNTING_RUNNER: [Hook("sample_tokens", "overrides:collect")],
+    When.COUNTING_OUTPUT: [Hook("get_output", "overrides:deliver")],
+}
 
 
 @cache
 def register() -> None:
     """Called by vLLM in each of its processes, whether or not the flag names the plugin."""
     try:
-        wrap("vllm.engine.arg_utils:EngineArgs", "create_model_config", _create_model_config)
+        wrap_all(HOOKS[When.LOADED])
     except Unfit as error:
         # With the flag, vLLM goes on to refuse the bare name itself.
         logger.warning("The name %s will not work on this vLLM: %s. Run: %s", NAME, error, INSTALL)
 
 
-def _create_model_config(original: Any, args: Any, *rest: Any, **options: Any) -> Any:
-    given = getattr(args, "logits_processors", None) or []
-    is_named = any(map(_is_ours, given))
-    if is_named:
-        check_vllm_version()
-        # Once, however many spellings name it: a second copy would double every weight.
-        first = next(index for index, entry in enumerate(given) if _is_ours(entry))
-        others = [entry for entry in given if not _is_ours(entry)]
-        args.logits_processors = [*others[:first], CLASS_PATH, *others[first:]]
-    problem = _hook("frontend") or (is_named and _hook("reading"))
-    if problem and is_named:
-        raise RuntimeError(f"{NAME} does not fit this vLLM: {problem}. Run: {INSTALL}")
-    return original(args, *rest, **options)
-
-
-def _is_ours(entry: object) -> bool:
-    if isinstance(entry, type):
-        entry = f"{entry.__module__}:{entry.__name__}"
-    return entry in (NAME, CLASS_PATH, CLASS_PATH.replace(":", ".processor:"))
+def is_registered() -> bool:
+    return register.cache_info().currsize > 0
 
 
 @cache
-def _hook(module: str) -> str | None:
-    """Install the hooks of a module here, all or none, and return what stood in the way."""
+def install(when: When, owner: Any = None) -> None:
+    """Install some of the hooks, once, or raise RuntimeError and install none of them."""
+    check_vllm_version()
     try:
-        check_vllm_version()
-        install(import_module(f"{__package__}.{module}").hooks())
-    except (Unfit, ImportError, RuntimeError) as error:
-        return str(error)
-    return None
+        wrap_all(HOOKS[when], owner)
+    except Unfit as error:
+        raise RuntimeError(f"{NAME} does not fit this vLLM: {error}. Run: {INSTALL}") from error

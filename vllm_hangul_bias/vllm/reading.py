@@ -1,7 +1,4 @@
-"""Hooks that read each prompt in the frontend, so that no worker holds its batch for one.
-
-They are installed only where the flag names the plugin.
-"""
+"""Hooks that read each prompt in the frontend, so that no worker holds its batch for one."""
 
 import asyncio
 from contextlib import suppress
@@ -9,8 +6,7 @@ from contextvars import ContextVar
 from typing import Any
 
 from vllm_hangul_bias.automaton.prompts import ReadIds
-from vllm_hangul_bias.vllm.requests import with_reading
-from vllm_hangul_bias.vllm.wrapping import Hook
+from vllm_hangul_bias.vllm.requests import Heading, with_heading, with_reading
 
 # vLLM prepares a rendered prompt on its event loop. One this short takes a few milliseconds to
 # read at worst, which is when it is all short turns.
@@ -20,22 +16,29 @@ LONGEST_ON_THE_LOOP = 512
 _read_ahead: ContextVar[tuple[list[int], ReadIds] | None] = ContextVar("read_ahead", default=None)
 
 
-def _process_inputs(original: Any, input_processor: Any, *args: Any, **options: Any) -> Any:
+def read_prompt(original: Any, input_processor: Any, *args: Any, **options: Any) -> Any:
     request = original(input_processor, *args, **options)
     params, gate = request.sampling_params, input_processor.hangul_bias_gate
-    if params is None or not (ids := request.prompt_token_ids):
+    if params is None:
         return request
+    # Embeddings have no text, and no token has the id -1.
+    given, ids = params.extra_args, request.prompt_token_ids or [-1] * len(request.prompt_embeds)
     ahead = _read_ahead.get()
     if ahead and ahead[0] is ids:
         read = ahead[1]
     else:
-        read = gate.read(params.extra_args, ids, has_media=bool(request.mm_features))
+        read = gate.read(given, ids, has_media=bool(request.mm_features))
     if read:
-        params.extra_args = with_reading(params.extra_args, read, len(ids))
+        params.extra_args = with_reading(given, read, len(ids))
+    if gate.rollout.mode.counts:
+        policy = gate.policy(given)
+        ran = read.reading.policy if read else policy
+        heading = Heading(gate.model_name, policy.label, str(ran), gate.rollout.is_shadow(given))
+        params.extra_args = with_heading(params.extra_args, heading)
     return request
 
 
-async def _add_request(
+async def read_ahead(
     original: Any, engine: Any, request_id: str, prompt: Any, params: Any, *args: Any, **rest: Any
 ) -> Any:
     ids = prompt.get("prompt_token_ids") if isinstance(prompt, dict) else None
@@ -53,10 +56,3 @@ async def _add_request(
         return await original(engine, request_id, prompt, params, *args, **rest)
     finally:
         _read_ahead.reset(token)
-
-
-def hooks() -> list[Hook]:
-    return [
-        ("vllm.v1.engine.input_processor:InputProcessor", "process_inputs", _process_inputs),
-        ("vllm.v1.engine.async_llm:AsyncLLM", "add_request", _add_request),
-    ]

@@ -1,17 +1,28 @@
-"""Find the policy that a request carries."""
+"""Find the policy that a request carries, and what the frontend has added to it."""
 
 import json
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from vllm_hangul_bias.automaton.prompts import ReadIds
 from vllm_hangul_bias.policy.parser import parse_policy
-from vllm_hangul_bias.policy.policy import Policy, Reading, lay_over
+from vllm_hangul_bias.policy.policy import Policy, Reading
 from vllm_hangul_bias.vllm.names import NAME
 
 # Under this key the frontend hands the worker what it read in the prompt. A client cannot set it,
 # since it is refused like any other unknown field of ours.
 _READING = f"{NAME}_reading"
+# And under this one, it tells its own output side that the request is to have a report.
+_HEADING = f"{NAME}_heading"
+
+
+class Heading(NamedTuple):
+    """What a request's report says before anything is counted."""
+
+    model_name: str
+    preset: str  # as it was given, so `auto` stays `auto`
+    policy: str  # as it runs
+    is_shadow: bool
 
 
 def own_fields(fields: Mapping[Any, object] | None) -> dict[str, object]:
@@ -36,10 +47,12 @@ def requested_policy(extra_args: Mapping[Any, object] | None) -> Policy | None:
     return _parse(spec)
 
 
-def running_policy(extra_args: Mapping[Any, object] | None, default: Policy) -> Policy:
-    """Return the request's policy laid over the server's default, or raise ValueError."""
-    requested = requested_policy(extra_args)
-    return default if requested is None else lay_over(requested, default)
+def with_heading(extra_args: dict[str, Any] | None, heading: Heading) -> dict[str, Any]:
+    return {**(extra_args or {}), _HEADING: tuple(heading)}
+
+
+def heading_of(extra_args: dict[str, Any] | None) -> Heading | None:
+    return Heading(*extra_args[_HEADING]) if extra_args and _HEADING in extra_args else None
 
 
 def with_reading(extra_args: dict[str, Any] | None, read: ReadIds, length: int) -> dict[str, Any]:
@@ -51,11 +64,17 @@ def with_reading(extra_args: dict[str, Any] | None, read: ReadIds, length: int) 
 def take_reading(
     extra_args: dict[str, Any] | None, length: int
 ) -> tuple[dict[str, Any] | None, ReadIds | None]:
-    """Undo `with_reading`. A streamed input's prompt has grown since, and must be read again."""
-    if not extra_args or _READING not in extra_args:
+    """Return the client's own `extra_args`, and what was read in the prompt.
+
+    A streamed input's prompt has grown since, and must be read again.
+    """
+    if not extra_args:
         return extra_args, None
     rest = dict(extra_args)
-    match rest.pop(_READING):
+    rest.pop(_HEADING, None)
+    match rest.pop(_READING, None):
+        case None:
+            return rest, None
         case [int(read), int(start), policy, str(names), str(source), bool(in_json), [*words]]:
             reading = Reading(_parse(policy), names, source, in_json, tuple(map(str, words)))
             return rest, ReadIds(reading, start) if read == length else None

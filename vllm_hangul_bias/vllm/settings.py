@@ -12,19 +12,23 @@ from vllm_hangul_bias.automaton.formats import Format, hides_thoughts
 from vllm_hangul_bias.automaton.markers import Markers, vocabulary_markers
 from vllm_hangul_bias.categories.mask_file import load_masks
 from vllm_hangul_bias.categories.masks import Masks, build_masks
+from vllm_hangul_bias.policy.modes import Mode, parse_mode
 from vllm_hangul_bias.policy.parser import parse_policy, suggest
-from vllm_hangul_bias.policy.policy import OFF, Policy, check_id_lists
+from vllm_hangul_bias.policy.policy import OFF, check_id_lists
 from vllm_hangul_bias.tokenizer import vocabulary_of
-from vllm_hangul_bias.vllm.names import NAME
+from vllm_hangul_bias.vllm.hooks import is_registered
+from vllm_hangul_bias.vllm.names import NAME, cannot_start
+from vllm_hangul_bias.vllm.overrides import MAX_TOKENS_A_STEP
+from vllm_hangul_bias.vllm.rollout import Rollout
 
-_KEYS = ("default", "masks", "markers")
+_KEYS = ("default", "mode", "lock", "masks", "markers")
 # These accept a draft token without regard to a finite ban.
 _LEAKY_REJECTION = ("synthetic", "fly")
 
 
 @dataclass(frozen=True)
 class Settings:
-    default: Policy
+    rollout: Rollout
     masks: Masks
     tokenizer: Any
     markers: Markers
@@ -43,43 +47,55 @@ def read_settings(vllm_config: Any) -> Settings:
     reasoning, structured = vllm_config.reasoning_config, vllm_config.structured_outputs_config
     thinking, parser = None, structured.reasoning_parser
     if reasoning is not None and reasoning.enabled:
-        thinking = (reasoning.reasoning_start_token_ids, reasoning.natural_reasoning_end_token_ids)
+        # From vLLM 0.28, the plain name is for the longer phrase that a budget forces.
+        end = getattr(reasoning, "natural_reasoning_end_token_ids", None)
+        thinking = (reasoning.reasoning_start_token_ids, end or reasoning.reasoning_end_token_ids)
     try:
         _refuse_unsupported(vllm_config)
-        default, masks_path, formats = _parse(given_settings(vllm_config))
+        rollout, masks_path, formats = _parse(given_settings(vllm_config))
+        _refuse_unfit_rollout(vllm_config, rollout)
         tokenizer = cached_tokenizer_from_config(vllm_config.model_config)
         if tokenizer is None:
             raise ValueError("It needs the tokenizer. Remove --skip-tokenizer-init.")
         vocabulary = vocabulary_of(tokenizer)
         masks = load_masks(masks_path, vocabulary) if masks_path else build_masks(vocabulary)
-        check_id_lists(default, masks.token_categories)
+        check_id_lists(rollout.default, masks.token_categories)
         markers = vocabulary_markers(vocabulary, thinking, formats, parser)
     except ValueError as error:
-        raise ValueError(f"{NAME} cannot start. {error}") from None
+        raise cannot_start(error) from None
     grammar_waits = bool(parser) and not structured.enable_in_reasoning
-    return Settings(default, masks, tokenizer, markers, hides_thoughts(parser), grammar_waits)
+    return Settings(rollout, masks, tokenizer, markers, hides_thoughts(parser), grammar_waits)
 
 
-def _parse(given: object) -> tuple[Policy, str | None, tuple[Format, ...]]:
+def _parse(given: object) -> tuple[Rollout, str | None, tuple[Format, ...]]:
     if given is None:
-        return OFF, None, ()
+        return Rollout(), None, ()
     if not isinstance(given, Mapping):
         raise ValueError(f'Its settings are an object, as in {{"{NAME}": {{"default": "ko"}}}}.')
     for key in given:
         if key not in _KEYS:
             raise ValueError(f"Unknown setting {key!r}. {suggest(str(key), _KEYS)}")
-    default, masks_path = given.get("default"), given.get("masks")
+    masks_path = given.get("masks")
     if masks_path is not None and not (isinstance(masks_path, str) and masks_path):
         raise ValueError("The setting 'masks' is the path of a mask file.")
-    formats = parse_markers(given.get("markers"))
+    return _parse_rollout(given), masks_path, parse_markers(given.get("markers"))
+
+
+def _parse_rollout(given: Mapping[Any, object]) -> Rollout:
+    default, is_locked = given.get("default"), given.get("lock", False)
+    mode = parse_mode(given.get("mode", Mode.ENFORCE))
+    if not isinstance(is_locked, bool):
+        raise ValueError(f"The setting 'lock' is true or false, not {is_locked!r}.")
+    if is_locked and default is None:
+        raise ValueError("The setting 'lock' needs a 'default' to hold requests to.")
     try:
-        return OFF if default is None else parse_policy(default), masks_path, formats
+        return Rollout(OFF if default is None else parse_policy(default), mode, is_locked)
     except ValueError as error:
         raise ValueError(f"The default policy is wrong: {error}") from None
 
 
 def _refuse_unsupported(vllm_config: Any) -> None:
-    if vllm_config.model_config.is_diffusion:
+    if getattr(vllm_config.model_config, "is_diffusion", False):
         raise ValueError("vLLM never calls a logits processor on a diffusion model.")
     speculation = vllm_config.speculative_config
     if speculation is not None and speculation.rejection_sample_method in _LEAKY_REJECTION:
@@ -91,4 +107,23 @@ def _refuse_unsupported(vllm_config: Any) -> None:
         raise ValueError(
             "The Rust frontend neither checks a policy nor passes on a top-level one. "
             "Unset VLLM_USE_RUST_FRONTEND."
+        )
+
+
+def _refuse_unfit_rollout(vllm_config: Any, rollout: Rollout) -> None:
+    if (rollout.mode.counts or rollout.is_locked) and not is_registered():
+        raise ValueError(
+            f"The settings 'mode' and 'lock' need the entry point. Add {NAME} to VLLM_PLUGINS."
+        )
+    if not rollout.mode.counts:
+        return
+    if getattr(vllm_config.parallel_config, "enable_batch_sharded_sampling", False):
+        raise ValueError(
+            f"The mode '{rollout.mode}' would count only one rank's share of the requests. "
+            "Remove --enable-batch-sharded-sampling."
+        )
+    speculation = vllm_config.speculative_config
+    if speculation is not None and speculation.num_speculative_tokens >= MAX_TOKENS_A_STEP:
+        raise ValueError(
+            f"The mode '{rollout.mode}' takes at most {MAX_TOKENS_A_STEP - 1} speculative tokens."
         )
