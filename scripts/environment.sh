@@ -1,5 +1,8 @@
 # Sourced from the project's root by the scripts beside it.
 
+# Python's images often set this. Each of the tests' many processes would then compile vLLM again.
+unset PYTHONDONTWRITEBYTECODE
+
 # use_environment FOLDER ARGUMENT... activates a virtual environment in FOLDER. It installs this
 # checkout there, and passes the arguments to `uv pip install`. pip would take minutes over vLLM.
 use_environment() {

@@ -18,7 +18,7 @@ class BiasRows:
         self._width, self._device, self._dtype = width, device, dtype
         self._capacity = max(CACHED_BYTES // (width * dtype.itemsize), 8)
         self._rows: OrderedDict[int, torch.Tensor] = OrderedDict()
-        self._boosts: dict[int, bool] = {}  # for a kept row: whether it raises any logit
+        self._host_rows: dict[int, tuple[np.ndarray, bool]] = {}
 
     def add(self, logits: torch.Tensor, patches: Sequence[Patch | None], out: torch.Tensor) -> None:
         """Write each row of `logits` plus its bias to `out`. A row with no patch is not written."""
@@ -53,46 +53,23 @@ class BiasRows:
             return logits + self._row(patches[0])
         if logits.requires_grad:
             return logits + self.biased(torch.full_like(logits, -0.0), patches)
-        if logits.is_cpu:
-            # NumPy asks for huge pages and torch does not. Page faults are most of a large step.
-            memory = np.empty((len(patches), self._width * logits.itemsize), dtype=np.uint8)
-            out = torch.from_numpy(memory).view(logits.dtype)
-        else:
-            out = torch.empty_like(logits)
+        out = self.new_output(logits)
         self.add(logits, patches, out)
         return out
 
-    def overridden(self, logits: torch.Tensor, patches: Sequence[Patch | None]) -> torch.Tensor:
-        """Return [rows] bool: whether the bias would change the top token. It writes no logit."""
-        logits = logits.detach()
+    def new_output(self, logits: torch.Tensor) -> torch.Tensor:
         if not logits.is_cpu:
-            biased = logits.clone()
-            self.add(biased, patches, out=biased)
-            return biased.argmax(dim=1) != logits.argmax(dim=1)
-        # Row by row, so that a second look finds the row in the cache. NumPy's argmax is ten times
-        # as fast as torch's.
-        flags = np.zeros(len(patches), dtype=bool)
-        for index, (row, patch) in enumerate(zip(logits.float().numpy(), patches, strict=True)):
-            if patch:
-                top = row.argmax()
-                if self._may_lose(patch, top):
-                    biased = self.biased(logits[index : index + 1], [patch])
-                    flags[index] = biased.float().numpy().argmax() != top
-        return torch.from_numpy(flags)
+            return torch.empty_like(logits)
+        # NumPy asks for huge pages and torch does not. Page faults are most of a large step.
+        memory = np.empty((len(logits), self._width * logits.itemsize), dtype=np.uint8)
+        return torch.from_numpy(memory).view(logits.dtype)
 
-    def _may_lose(self, patch: Patch, top: np.intp) -> bool:
-        """The top token stays there if it gets no bias, and no other token is raised."""
+    def host_row(self, patch: Patch) -> tuple[np.ndarray, bool]:
+        """Return a patch's row, which is on the CPU, and whether it raises any logit."""
         row = self._row(patch)
-        if patch.row_key not in self._boosts:
-            self._boosts[patch.row_key] = bool(row.max() > 0)
-        if self._boosts[patch.row_key]:
-            return True
-        if len(patch.tokens):
-            if patch.values.max() > 0:
-                return True
-            if len(own := patch.values[patch.tokens == top]):
-                return bool(own[0])
-        return bool(row[top])
+        if patch.row_key not in self._host_rows:
+            self._host_rows[patch.row_key] = row.numpy(), bool(row.max() > 0)
+        return self._host_rows[patch.row_key]
 
     def _row(self, patch: Patch) -> torch.Tensor:
         row = self._rows.get(patch.row_key)
@@ -102,7 +79,7 @@ class BiasRows:
         row = torch.from_numpy(patch.build_row()).to(self._device, self._dtype)
         self._rows[patch.row_key] = row
         if len(self._rows) > self._capacity:
-            self._boosts.pop(self._rows.popitem(last=False)[0], None)
+            self._host_rows.pop(self._rows.popitem(last=False)[0], None)
         return row
 
     def _replaced(

@@ -3,7 +3,7 @@
 tables_ptr, policies_ptr and requests_ptr hold what `layout.py` packs, and `L` says where.
 slots_ptr is [slots, SLOT_FIELDS] int64. Its checkpoint is one word, so a program may read it while
 another writes it: the old one and the new one replay to the same state.
-tops_ptr is [rows, shares, TOP_FIELDS] int64. With None in its place, no counting is compiled in.
+tops_ptr is [shares, rows, TOP_FIELDS] int64. With None in its place, no counting is compiled in.
 """
 
 from typing import TypeAlias
@@ -165,7 +165,7 @@ def bias_kernel(
     slot_ptr = slots_ptr + slot * L.SLOT_FIELDS
     policy = tl.load(slot_ptr + L.POLICY_ROW, mask=slot >= 0, other=-1)
     if tops_ptr is not None:
-        tops_ptr += (row * tl.num_programs(1) + tl.program_id(1)) * L.TOP_FIELDS
+        tops_ptr += (tl.program_id(1) * tl.num_programs(0) + row) * L.TOP_FIELDS
         tl.store(tops_ptr + tl.arange(0, L.TOP_FIELDS), 0, mask=policy < 0)
     if policy < 0:
         return

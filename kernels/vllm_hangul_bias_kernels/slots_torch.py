@@ -6,6 +6,7 @@ from itertools import compress
 import torch
 
 from vllm_hangul_bias_kernels.bias_torch import BiasRows
+from vllm_hangul_bias_kernels.count_torch import add_and_count
 from vllm_hangul_bias_kernels.slots import Batch, Overridden, Patch, Request
 from vllm_hangul_bias_kernels.tables import Tables
 
@@ -66,10 +67,8 @@ class TorchSlots:
         if not self.counts:
             self._rows.add(logits, patches, out=logits)
             return None
-        flags = self._rows.overridden(logits, patches).to("cpu", non_blocking=True)
-        applied = [
-            patch if patch and not self._occupants[slot].is_shadow else None
-            for slot, patch in zip(slots, patches, strict=True)
-        ]
-        self._rows.add(logits, applied, out=logits)
+        occupants = map(self._occupants.get, slots)
+        shadows = [occupant is not None and occupant.is_shadow for occupant in occupants]
+        flags = add_and_count(self._rows, logits, patches, shadows, out=logits)
+        flags = flags.to("cpu", non_blocking=True)
         return lambda: [*compress(zip(slots, local_positions, strict=True), flags.tolist())]

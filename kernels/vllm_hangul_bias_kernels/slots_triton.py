@@ -88,7 +88,7 @@ class TritonSlots:
     def apply(self, logits: torch.Tensor, batch: Batch) -> Overridden | None:
         rows, width = logits.shape
         grid = (rows, min(self._programs // rows or 1, self.layout.blocks))
-        tops = self._slots.new_empty((*grid, packing.TOP_FIELDS)) if self.counts else None
+        tops = self._slots.new_empty((*grid[::-1], packing.TOP_FIELDS)) if self.counts else None
         bias_kernel[grid](
             logits,
             batch.expanded_idx_mapping,
@@ -118,7 +118,7 @@ class TritonSlots:
 
 
 def _overridden(tops: torch.Tensor) -> list[tuple[int, int]]:
-    rows = tops.numpy().max(axis=1)
+    rows = tops.numpy().max(axis=0)
     tokens = rows.astype(np.int32)
     differing = rows[tokens[:, packing.TOP_BEFORE] != tokens[:, packing.TOP_AFTER]]
     return [(row[packing.ROW_SLOT], row[packing.ROW_DRAFTS]) for row in differing.tolist()]

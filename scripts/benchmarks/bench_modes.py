@@ -124,6 +124,8 @@ def main() -> None:
     timing.print_set_up("torch", "triton", "transformers")
     timing.print_table("A step, in µs", (row for case in cases for row in on_the_cpu(*case)))
     AbsentGpu("sm_90")
+    # This fills new memory. Left as it is by an absent kernel, it would read as all overrides.
+    torch.use_deterministic_algorithms(True)
     launches = (
         {"Vocabulary": workload.label(name), "Rows": rows}
         | back_end(rules, Model(rules, KO, 0, rows), TritonSlots)

@@ -8,6 +8,7 @@ import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from support.recount import WITNESSED, recount
+from support.releases import RELEASE
 from support.server import MODEL, counter, events, lure, post, serve, settings
 from vllm_hangul_bias.hf import HangulBiasLogitsProcessor
 
@@ -24,9 +25,10 @@ def server():
     with serve(
         *WITNESSED,
         *settings(default=DEFAULT, mode="report"),
-        *("--async-scheduling", "--max-model-len", "128"),
-        *("--block-size", "32", "--num-gpu-blocks-override", "5"),
-        CPU_SHIM_ASYNC="1",
+        *("--max-model-len", "128", "--block-size", "32", "--num-gpu-blocks-override", "5"),
+        "--async-scheduling",
+        # Earlier releases need CUDA's streams for it, and turn it off on a CPU.
+        CPU_SHIM_ASYNC=str(int(RELEASE >= (0, 28))),
     ) as running:
         yield running
 

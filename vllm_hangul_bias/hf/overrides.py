@@ -6,6 +6,7 @@ before it, and counted in those sequences that start with that text.
 
 import hashlib
 from collections.abc import Collection
+from itertools import compress
 
 import numpy as np
 
@@ -24,9 +25,9 @@ class Overrides:
         }
         self._by_length: dict[int, set[bytes]] = {}
 
-    def note(self, ids: np.ndarray, is_overridden: np.ndarray) -> None:
+    def note(self, ids: np.ndarray, is_overridden: list[bool]) -> None:
         # It replaces a drafter's step, which comes before the model's own at the same length.
-        self._by_length[ids.shape[1]] = {*map(_digest, ids[is_overridden])}
+        self._by_length[ids.shape[1]] = {*map(_digest, compress(ids, is_overridden))}
 
     def count(
         self, sequence: np.ndarray, control_ids: Collection[int], padding: int | None

@@ -22,6 +22,7 @@ from vllm_hangul_bias.policy.parser import parse_policy
 from vllm_hangul_bias.policy.policy import check_id_lists
 from vllm_hangul_bias.tokenizer import vocabulary_of
 from vllm_hangul_bias_kernels.bias_torch import BiasRows
+from vllm_hangul_bias_kernels.count_torch import add_and_count
 from vllm_hangul_bias_kernels.tables import ENOUGH_TOKENS
 
 
@@ -86,18 +87,22 @@ class HangulBiasLogitsProcessor(LogitsProcessor):
             patches = [matcher.patch_at_limit(state, left) for matcher, state in followed]
         else:
             patches = [matcher.patch(state) for matcher, state in followed]
-        if self.mode is not Mode.ENFORCE:
-            overrides = self._overrides.pop(layout, None)
-            if overrides is None or sequences.is_at_prompt:
-                overrides = Overrides(ids, followed)
-            self._overrides[layout] = overrides
-            overrides.note(ids, rows.overridden(scores, patches).numpy(force=True))
-            if self.mode is Mode.SHADOW:
-                return scores
-        return rows.biased(scores, patches)
+        if self.mode is Mode.ENFORCE:
+            return rows.biased(scores, patches)
+        overrides = self._overrides.pop(layout, None)
+        if overrides is None or sequences.is_at_prompt:
+            overrides = Overrides(ids, followed)
+        self._overrides[layout] = overrides
+        is_shadow, given = self.mode is Mode.SHADOW, scores.detach()
+        out = given if is_shadow else rows.new_output(scores)
+        flags = add_and_count(rows, given, patches, [is_shadow] * len(patches), out)
+        overrides.note(ids, flags.tolist())
+        if is_shadow:
+            return scores
+        return rows.biased(scores, patches) if scores.requires_grad else out
 
     def report(self, sequences: torch.Tensor) -> list[dict[str, object]]:
-        """Return the policy and the overrides of each row that the last `generate` call returned."""
+        """Return the policy and the overrides of each row that `generate` has just returned."""
         if not self.mode.counts:
             raise ValueError('report needs a processor made with mode="report" or mode="shadow".')
         if self.policy.is_off:
