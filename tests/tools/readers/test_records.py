@@ -26,6 +26,22 @@ def read(tmp_path):
 
 CHAT = logs.chat(TEXT, ARGUMENTS)
 CHUNKS = logs.chat_chunks(TEXT, ARGUMENTS)
+EVENTS, TEXT_EVENTS = logs.responses_events(TEXT, ARGUMENTS), logs.responses_events(TEXT)[:-1]
+ITEM_DONE = {"type": "response.output_item.done", "item": EVENTS[-1]["response"]["output"][-1]}
+ARGUMENTS_DONE = {
+    "type": "response.function_call_arguments.done",
+    "output_index": 1,
+    "arguments": ARGUMENTS,
+}
+MESSAGE = logs.anthropic(TEXT, ARGUMENTS)
+MESSAGE_STOP = {"type": "message_stop", "message": MESSAGE}
+
+
+def last_chunk(**fields):
+    choice = {"index": 0, "delta": {"content": ""}, "finish_reason": "tool_calls", **fields}
+    return jsonl(*logs.chat_chunks(TEXT)[:-2], CHUNKS[0] | {"choices": [choice]})
+
+
 ONE_ANSWER = {
     "chat": jsonl(CHAT),
     "responses": jsonl(logs.responses_api(TEXT, ARGUMENTS)),
@@ -42,6 +58,28 @@ ONE_ANSWER = {
     "stream in a field": jsonl({"id": "r1", "response": server_sent(CHUNKS)}),
     "anthropic stream": server_sent(logs.anthropic_events(TEXT, ARGUMENTS)),
     "responses stream": server_sent(logs.responses_events(TEXT, ARGUMENTS)),
+    "a call only in the last event": jsonl(*TEXT_EVENTS, EVENTS[-1]),
+    "a call with no pieces": jsonl(*EVENTS[: len(TEXT_EVENTS) + 1], EVENTS[-1]),
+    "a call cut short": jsonl(*EVENTS[:-4], EVENTS[-1]),
+    "a text cut short": jsonl(*EVENTS[:3], EVENTS[-1]),
+    "a call only in its item": jsonl(*TEXT_EVENTS, ITEM_DONE),
+    "a call only in its arguments": jsonl(*EVENTS[: len(TEXT_EVENTS) + 1], ARGUMENTS_DONE),
+    "a call said four times": jsonl(*EVENTS[:-1], ARGUMENTS_DONE, ITEM_DONE, EVENTS[-1]),
+    "a call in a failed response": jsonl(*TEXT_EVENTS, EVENTS[-1] | {"type": "response.failed"}),
+    "a server's item": jsonl(*EVENTS[:-1], ITEM_DONE | {"item": {"type": "mcp_list_tools"}}),
+    "a call only in message_stop": jsonl(*logs.anthropic_events(TEXT)[:-1], MESSAGE_STOP),
+    "a call again in message_stop": jsonl(
+        *logs.anthropic_events(TEXT, ARGUMENTS)[:-1], MESSAGE_STOP
+    ),
+    "a call whole in its block": jsonl(
+        *logs.anthropic_events(TEXT)[:-2],
+        {"type": "content_block_start", "index": 2, "content_block": MESSAGE["content"][-1]},
+    ),
+    "a call in the last chunk's message": last_chunk(message=CHAT["choices"][0]["message"]),
+    "a call in the last chunk's choice": last_chunk(tool_calls=[logs.openai_call(ARGUMENTS)]),
+    "a call after the choices": jsonl(
+        *logs.chat_chunks(TEXT), CHUNKS[-1] | {"tool_calls": [logs.openai_call(ARGUMENTS)]}
+    ),
     "its last event alone": jsonl(logs.responses_events(TEXT, ARGUMENTS)[-1]),
 }
 
@@ -50,6 +88,16 @@ ONE_ANSWER = {
 def test_text_calls_and_id_without_the_thought(read, shape):
     (record,) = read(ONE_ANSWER[shape], name="a.log")
     assert (record.text, record.tool_calls, record.id) == (TEXT, (("save", ARGUMENTS),), "r1")
+
+
+def test_each_last_event_is_its_own_answer(read):
+    found = read(jsonl(logs.responses_events("가")[-1], EVENTS[-1]))
+    assert [(r.line, r.text, len(r.tool_calls)) for r in found] == [(1, "가", 0), (2, TEXT, 1)]
+
+
+def test_a_call_in_another_spelling_is_not_a_second_call(read):
+    escaped = logs.responses_events(TEXT, json.dumps(json.loads(ARGUMENTS)))
+    assert len(read(jsonl(*escaped[:-1], EVENTS[-1]))[0].tool_calls) == 1
 
 
 def test_arguments_keep_their_escapes(read):

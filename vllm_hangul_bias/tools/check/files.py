@@ -1,11 +1,13 @@
 """Judge files of answers as a stream."""
 
+import logging
 from collections.abc import Iterable, Iterator
 from time import monotonic
 from typing import NamedTuple
 
 import msgspec
 
+from vllm_hangul_bias.tools.check.passed_over import first_doubt
 from vllm_hangul_bias.tools.check.text import Finding, Judge, Report
 from vllm_hangul_bias.tools.check.totals import Summary
 from vllm_hangul_bias.tools.readers.records import Record, read_records, refusal
@@ -19,6 +21,7 @@ _BATCH_CHARACTERS = 1 << 17
 _BATCH_RECORDS = 512
 # A row may hold much beside its answer, such as an image. The time to read it bounds that memory.
 _BATCH_SECONDS = 0.03
+_log = logging.getLogger(__name__)
 
 
 class Place(msgspec.Struct):
@@ -53,6 +56,7 @@ def check_file(
     if judge.policy.is_auto:
         records = _with_prompts(records, judge)
     lists_drift = bool(judge.policy.drift)
+    doubt, has_findings = None, False
     for batch in filter(None, _batches(records)):
         places = Places([], [])
         texts = [record.text or "" for record in batch]
@@ -70,7 +74,15 @@ def check_file(
                 reports.append(report)
                 _add_places(places, record, tool, arguments, report, lists_drift)
         summary.add(batch, found)
+        has_findings = has_findings or bool(places.findings)
+        if not doubt and not source.field:
+            doubt = first_doubt(batch, judge)
         yield places
+    if doubt and not has_findings:
+        raise doubt
+    if doubt:
+        # The file fails anyway, and a later row's turns mostly repeat an answer that was listed.
+        _log.warning("%s", doubt)
 
 
 def _with_prompts(records: Iterable[Record], judge: Judge) -> Iterator[Record]:

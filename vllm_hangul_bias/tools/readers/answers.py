@@ -1,6 +1,7 @@
 """Find the answers in one row, or say why it is not clear which they are."""
 
 import re
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from vllm_hangul_bias.policy.conversation import Conversation, Turn
@@ -17,7 +18,8 @@ from vllm_hangul_bias.tools.readers.messages import (
     turns_of,
     unpacked,
 )
-from vllm_hangul_bias.tools.readers.names import Meaning, keys_by_meaning
+from vllm_hangul_bias.tools.readers.names import Meaning, keys_by_meaning, meaning_of
+from vllm_hangul_bias.tools.readers.prompts import request_in
 from vllm_hangul_bias.tools.readers.serialised import (
     escaped_twice,
     is_api_object,
@@ -41,15 +43,27 @@ _HAS_LETTER = re.compile(r"[^\W\d_]")
 # A shorter text is more likely a label, such as a category or a person's name.
 _LEAST_SENTENCE = 12
 _NOT_SAID = re.compile("name|reasoning|thinking|thought|metadata")
+_THOUGHT = re.compile("reasoning|thinking|thought", re.IGNORECASE)
+# Beside an empty answer, these say what was asked, what was hoped for or what went wrong.
+_NO_ANSWER = re.compile(
+    "^(request|query|contexts?|documents|tools|choices|policy|settings|metadata)$"
+    "|name$|error|exception|expected|reference|오류|정답",
+    re.IGNORECASE,
+)
+_MAY_BE_ANSWERS = (None, Meaning.MAYBE_ANSWER)
 
 
 class Answer(NamedTuple):
-    """`field` is the path that was read. `earlier` holds the turns before it in that field."""
+    """`field` is the path that was read. `earlier` holds the turns before it in that field.
+
+    `passed_over` holds the row's other texts that the model may have written.
+    """
 
     field: str
     text: str | None
     tool_calls: tuple[ToolCall, ...] = ()
     earlier: Conversation | None = None
+    passed_over: tuple["Answer", ...] = ()
 
 
 def answers_in(row: Any, field: str | None, prompt_field: str | None = None) -> list[Answer]:
@@ -86,7 +100,56 @@ def _with_calls_beside(answers: list[Answer], holder: dict[str, Any]) -> list[An
 
 
 def _usual_answers(row: dict[str, Any], path: str, prompt_field: str | None = None) -> list[Answer]:
-    return _with_calls_beside(_in_usual_place(row, path, prompt_field), row)
+    answers = _with_calls_beside(_in_usual_place(row, path, prompt_field), row)
+    if answers and (others := tuple(_passed_over(row, path, prompt_field, answers))):
+        answers[0] = answers[0]._replace(passed_over=answers[0].passed_over + others)
+    return answers
+
+
+def _passed_over(
+    row: dict[str, Any], path: str, prompt_field: str | None, answers: list[Answer]
+) -> Iterator[Answer]:
+    """Yield the assistant's turns in the prompt and, if the answer is empty, the other texts."""
+    if answers[0].earlier is None:
+        for name in keys_by_meaning(tuple(row)).get(Meaning.TURNS, ()):
+            turns = unpacked(row[name])
+            is_prompt = prompt_field and name == key_named(row, prompt_field)
+            if not is_prompt and is_conversation(turns):
+                yield from _earlier_answers(turns, _below(path, name))
+    for answer in answers:
+        if answer.text and not answer.text.isspace():
+            return
+    # An object beside a call is mostly what holds the call, or the tool's result.
+    kinds = str if any(answer.tool_calls for answer in answers) else object
+    prompts = (request_in(row)[0], prompt_field or "")
+    asked = {key_named(row, re.split(r"[.\[]", prompt)[0]) for prompt in prompts if prompt}
+    for name, value in row.items():
+        may_be_answer = meaning_of(name) in _MAY_BE_ANSWERS and not _NO_ANSWER.search(name)
+        if may_be_answer and name not in asked and isinstance(value, kinds):
+            yield from _texts({name: value}, path)
+
+
+def _earlier_answers(turns: list[Any], path: str) -> list[Answer]:
+    if {"assistant", None}.isdisjoint(map(role_of, turns)):
+        return []
+    try:
+        return _conversation_answers(turns, path)
+    except ValueError:
+        # An odd turn in a prompt is no reason to stop, but then any text may be the model's.
+        return list(_texts(turns, path))
+
+
+def _texts(value: Any, path: str) -> Iterator[Answer]:
+    """Yield the strings in a value of any shape, other than thoughts and ASCII such as a status."""
+    if isinstance(value, list):
+        for item in value:
+            yield from _texts(item, f"{path}.*")
+    elif isinstance(value, dict) and not _THOUGHT.search(str(value.get("type"))):
+        for key, item in value.items():
+            if not _THOUGHT.search(str(key)):
+                yield from _texts(item, _below(path, key))
+    elif isinstance(value, str) and (not value.isascii() or "\\u" in value):
+        yield Answer(path, value)
 
 
 def _in_usual_place(row: dict[str, Any], path: str, prompt_field: str | None) -> list[Answer]:

@@ -87,6 +87,10 @@ def content_of(value: Any) -> Content:
     """Read a string, a message, a content part, or a list of those."""
     if value is None or isinstance(value, str):
         return Content(value)
+    # Most turns are only a role and a string.
+    is_bare = type(value) is dict and len(value) == 2 and value.get("role")
+    if is_bare and type(text := value.get("content")) is str:
+        return Content(text)
     texts: list[str] = []
     calls: list[ToolCall] = []
     results: list[str] = []
@@ -130,12 +134,12 @@ def calls_in(holder: dict[str, Any], known: Iterable[ToolCall] = ()) -> tuple[To
         lists.append(calls_in(raw))
     found: list[ToolCall] = []
     for calls in filter(None, lists):
-        seen = set(map(_meaning, (*known, *found)))
-        found += [call for call in calls if not seen or _meaning(call) not in seen]
+        seen = set(map(meaning_of_call, (*known, *found)))
+        found += [call for call in calls if not seen or meaning_of_call(call) not in seen]
     return tuple(found)
 
 
-def _meaning(call: ToolCall) -> str:
+def meaning_of_call(call: ToolCall) -> str:
     """Return a text that is the same for each spelling of the same arguments."""
     return _json_text(unpacked(call.arguments))
 

@@ -52,6 +52,7 @@ class Record(msgspec.Struct):
     tool_calls: tuple[ToolCall, ...]
     prompt_field: str  # where the conversation was read, or why none was; empty if there is none
     conversation: Conversation
+    passed_over: tuple[Answer, ...] = ()  # the row's other texts that may be the model's
 
     @property
     def id(self) -> str | None:
@@ -92,7 +93,7 @@ def read_records(
             key, prompt_key = keys
             text = row[key]
             if _is_plain(text) and (not prompt_key or _is_plain(row[prompt_key])) and not waiting:
-                has_text = has_text or not text.isspace()
+                has_text = True
                 turns = (Turn("user", row[prompt_key]),) if prompt_key else ()
                 yield Record(name, line, row, key, text, (), prompt_key, turns)
                 continue
@@ -111,6 +112,7 @@ def _is_plain(value: Any) -> bool:
         type(value) is str
         and 0 < len(value) <= MOST_CHARACTERS
         and not value.startswith(PACKED_STARTS)
+        and not value.isspace()
     )
 
 
@@ -132,15 +134,14 @@ def _search(
     else:
         prompt = ("earlier rows", tuple(waiting)) if waiting else _usual_prompt(row, field)
     waiting.clear()
-    for path, text, calls, earlier in answers:
+    for path, text, calls, earlier, others in answers:
         if text and len(text) > MOST_CHARACTERS:
             raise ValueError(TOO_LONG)
         if earlier is None or _is_elsewhere(row, prompt_field):
-            yield Record(name, line, row, path, text, calls, *prompt)
+            yield Record(name, line, row, path, text, calls, *prompt, others)
         else:
-            yield Record(
-                name, line, row, path, text, calls, "earlier turns", system_of(row) + earlier
-            )
+            turns = system_of(row) + earlier
+            yield Record(name, line, row, path, text, calls, "earlier turns", turns, others)
 
 
 def refusal(name: str, line: int, error: Exception) -> ValueError:

@@ -2,18 +2,26 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from vllm_hangul_bias.tools.readers.json_rows import decode_line
 from vllm_hangul_bias.tools.readers.limits import MOST_CHARACTERS, TOO_LONG
-from vllm_hangul_bias.tools.readers.messages import content_of
+from vllm_hangul_bias.tools.readers.messages import (
+    ToolCall,
+    calls_in,
+    content_of,
+    meaning_of_call,
+    role_of,
+)
 
 STREAM_START = re.compile(r"\s*(data: ?(\{|\[DONE\])|event: ?[\w.]+\s*(\n|$))")
 _DONE = {"type": "[DONE]"}
 _EVENT = re.compile(r"message_(start|delta|stop)$|content_block_|response\.|ping$|\[DONE\]")
 _FIRST_EVENTS = ("message_start", "response.created")
-_LAST_EVENTS = ("response.completed", "response.incomplete")
+_LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")
+# The server wrote these items of a response.
+_SERVERS_ITEMS = ("mcp_list_tools", "compaction")
 _TEXT_EVENTS = ("response.output_text.delta", "response.refusal.delta")
 _CALL_EVENTS = ("response.function_call_arguments.delta", "response.custom_tool_call_input.delta")
 # A log of concurrent requests interleaves their chunks. Past this many, the oldest is given out.
@@ -77,8 +85,10 @@ def joined(
             stream.add(row)
         except (TypeError, AttributeError, KeyError, ValueError):
             raise ValueError(f"{name}, line {line}: a stream's chunk is malformed.") from None
-        if stream.length > MOST_CHARACTERS:
+        if stream.length > MOST_CHARACTERS or stream.whole_length > MOST_CHARACTERS:
             raise ValueError(f"{name}, line {stream.line}: {TOO_LONG}")
+        if row.get("type") in _LAST_EVENTS:
+            yield stream.line, streams.pop(key).completion()
     yield from ((stream.line, stream.completion()) for stream in streams.values())
 
 
@@ -91,33 +101,43 @@ class _Stream:
             lambda: defaultdict(list)
         )
         self._names: dict[tuple[Any, Any], str] = {}
+        # What events say whole. It mostly repeats the pieces, but a log may lack those.
+        self.whole_length = 0
+        self._whole_texts: dict[tuple[Any, str], None] = {}
+        self._whole_calls: defaultdict[Any, list[ToolCall]] = defaultdict(list)
 
     def add(self, chunk: dict[str, Any]) -> None:
         if "choices" not in chunk:
             self._add_event(chunk["type"], chunk)
             return
         self._fields = self._fields or _labels(chunk)
+        if not chunk["choices"]:
+            self._add_calls(next(iter(self._pieces), 0), calls_in(chunk))
         for choice in chunk["choices"] or []:
             index, delta = choice.get("index"), choice.get("delta") or choice.get("message") or {}
             self._append(index, None, delta.get("content") or delta.get("refusal"))
             self._append(index, None, choice.get("text"))
             legacy = [{"function": delta["function_call"]}] if delta.get("function_call") else []
             for position, call in enumerate(delta.get("tool_calls") or legacy):
-                function = call.get("function") or {}
-                slot = call.get("index", position)
-                self._append(index, slot, function.get("arguments") or "", function.get("name"))
-            self.is_finished |= bool(choice.get("finish_reason"))
+                function = call.get("function") or call.get("custom") or call
+                piece = function.get("arguments") or function.get("input") or ""
+                self._append(index, call.get("index", position), piece, function.get("name"))
+            if choice.get("finish_reason"):
+                self.is_finished = True
+                message = choice.get("message") if choice.get("delta") else None
+                self._add_whole(index, message and {**message, "role": "assistant"})
+                self._add_calls(index, calls_in(choice) + calls_in(chunk))
 
     def completion(self) -> JoinedStream:
         choices: list[dict[str, Any]] = []
         for index, slots in self._pieces.items():
             texts = {slot: "".join(pieces) for slot, pieces in slots.items()}
             content = texts.pop(None, None)
-            calls = [
-                {"name": self._names.get((index, slot)), "arguments": arguments}
-                for slot, arguments in texts.items()
-            ]
-            choices.append({"message": {"content": content, "tool_calls": calls}})
+            for choice, whole in self._whole_texts:
+                content = _with_text(content, whole) if choice == index else content
+            calls = [ToolCall(self._names.get((index, s), ""), text) for s, text in texts.items()]
+            listed = [call._asdict() for call in _with_calls(calls, self._whole_calls[index])]
+            choices.append({"message": {"content": content, "tool_calls": listed}})
         return JoinedStream(
             self._fields, object="chat.completion", choices=choices or [{"message": None}]
         )
@@ -126,23 +146,57 @@ class _Stream:
         slot = event.get("index", event.get("output_index", 0))
         if kind in _FIRST_EVENTS:
             self._fields = _labels(event.get("message") or event["response"])
+            self._add_whole(0, event.get("message", {}).get("content") or None)
         elif kind in ("content_block_start", "response.output_item.added"):
             block = event.get("content_block") or event["item"]
             self._append(0, None, block.get("text"))
             if block.get("name"):
                 self._append(0, slot, "", block["name"])
+                if block.get("input") or block.get("arguments"):
+                    self._add_whole(0, block)
         elif kind == "content_block_delta":
             self._append(0, None, event["delta"].get("text"))
             self._append(0, slot, event["delta"].get("partial_json"))
         elif kind in _TEXT_EVENTS + _CALL_EVENTS:
             self._append(0, None if kind in _TEXT_EVENTS else slot, event["delta"])
-        elif kind in _LAST_EVENTS and not self._pieces:
-            # Some logs keep only this event, which repeats the whole answer.
-            text, calls, _, _ = content_of(event["response"]["output"])
-            self._fields = _labels(event["response"])
-            self._append(0, None, text)
-            for position, call in enumerate(calls):
-                self._append(0, position, call.arguments, call.name)
+        elif kind in _LAST_EVENTS:
+            response = event.get("response") or {}
+            self._fields = self._fields or _labels(response)
+            self._add_items(response.get("output") or [])
+        elif kind in ("content_block_stop", "message_stop"):
+            self._add_whole(0, event.get("content_block") or event.get("message"))
+        elif kind == "response.output_item.done":
+            self._add_items([event.get("item") or {}])
+        elif kind in ("response.output_text.done", "response.refusal.done"):
+            self._add_whole(0, event.get("text") or event.get("refusal"))
+        elif kind.endswith(("_arguments.done", "_input.done")):
+            name = event.get("name") or self._names.get((0, slot), "")
+            arguments = event.get("arguments") or event.get("input")
+            self._add_calls(0, [ToolCall(name, arguments + "")] if arguments else [])
+
+    def _add_items(self, items: list[dict[str, Any]]) -> None:
+        """Add a response's items. One of an unknown kind is taken for a call, and so is judged."""
+        said = []
+        for item in items:
+            if item and item.get("type") not in _SERVERS_ITEMS:
+                is_known = role_of(item) or "text" in item
+                said.append(item if is_known else {"tool_calls": [item]})
+        self._add_whole(0, said)
+
+    def _add_whole(self, choice: Any, value: Any) -> None:
+        text, calls, _, _ = content_of(value)
+        if text is not None and (choice, text) not in self._whole_texts:
+            self.whole_length += len(text)
+            self._append(choice, None, "")
+            self._whole_texts[choice, text] = None
+        self._add_calls(choice, calls)
+
+    def _add_calls(self, choice: Any, calls: Sequence[ToolCall]) -> None:
+        if calls:
+            self._pieces.setdefault(choice, defaultdict(list))
+            known = self._whole_calls[choice]
+            self.whole_length += sum(len(call.arguments) for call in calls if call not in known)
+            self._whole_calls[choice] = _with_calls(known, calls)
 
     def _append(self, choice: Any, slot: Any, piece: str | None, name: str | None = None) -> None:
         if piece is not None:
@@ -151,6 +205,33 @@ class _Stream:
             self.length += len(piece)
         if name:
             self._names[choice, slot] = name
+
+
+def _with_text(text: str | None, whole: str) -> str:
+    """Add what `whole` says beyond `text`. Only a whole has line breaks between its parts."""
+    known, said = (text or "").replace("\n", ""), whole.replace("\n", "")
+    if text and said in known:
+        return text
+    return whole if known in said else f"{text}\n{whole}"
+
+
+def _with_calls(calls: list[ToolCall], wholes: Sequence[ToolCall]) -> list[ToolCall]:
+    """Add the calls that are new. Each takes the place of one that is only its start."""
+    known, calls = [call.arguments for call in calls], list(calls)
+    for whole in wholes:
+        if whole.arguments in known:
+            at = known.index(whole.arguments)
+            calls[at] = calls[at]._replace(name=calls[at].name or whole.name)
+        elif meaning_of_call(whole) not in map(meaning_of_call, calls[: len(known)]):
+            starts = (n for n, call in enumerate(calls) if _is_start(call, whole))
+            at = next(starts, len(calls))
+            calls[at : at + 1] = [whole]
+    return calls
+
+
+def _is_start(call: ToolCall, whole: ToolCall) -> bool:
+    is_cut = call.arguments != whole.arguments and whole.arguments.startswith(call.arguments)
+    return is_cut and call.name in ("", whole.name)
 
 
 def _ended(streams: dict[str, _Stream], latest: str, row: dict[str, Any]) -> list[str]:
