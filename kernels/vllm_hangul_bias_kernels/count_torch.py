@@ -43,7 +43,7 @@ def _row_by_row(
         source, (bias, raises) = logits[index], rows.host_row(patch)
         top = source.argmax()
         tokens, values = patch.tokens, patch.values
-        own = values[tokens == top] if len(tokens) else ()
+        own = values[tokens == top] if len(tokens) else values
         # With no bias on the top token, only a token that is raised can pass it.
         may_lose = (
             raises or (own[0] if len(own) else bias[top]) or (len(tokens) and values.max() > 0)

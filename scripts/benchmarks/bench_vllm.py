@@ -37,8 +37,6 @@ from vllm_hangul_bias.vllm.requests import with_reading
 from vllm_hangul_bias.vllm.runner_v2 import V2Adapter
 from vllm_hangul_bias_kernels import dispatch
 
-# Only its config is read.
-MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 STEPS = 200
 KO_AS_A_GRAMMAR = r"[\p{Hangul}\p{Latin}\p{Greek}\p{Common}\p{Inherited}]*"
 SEEDS = itertools.count()
@@ -66,7 +64,9 @@ class Bench:
         self.name, self.gpu = workload.label(tokenizer), gpu
         self.tokenizer = AutoTokenizer.from_pretrained(tokenizer)
         self.width = len(self.tokenizer)
-        config = EngineArgs(MODEL, tokenizer=tokenizer, max_model_len=512).create_engine_config()
+        config = EngineArgs(
+            workload.SMALL_MODEL, tokenizer=tokenizer, max_model_len=512
+        ).create_engine_config()
         states = RequestState(max(workload.ROWS), 512, 512, 0, self.width, CPU)
         states.prompt_len.np[:] = states.prefill_len.np[:] = workload.PROMPT
         # Staging the ids is vLLM's own work, which it does with either processor.

@@ -19,6 +19,7 @@ from vllm_hangul_bias.policy.presets import TUNED_DRIFT
 from vllm_hangul_bias.tools.analyze.sample import PAIRS
 from vllm_hangul_bias_kernels.slots import Slots
 
+SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"  # vLLM's config needs one
 ROWS = (1, 16, 64, 256)
 PROMPT, LONG_PROMPT, LONG_ANSWER = 64, 131_072, 32_768
 SENTENCES = [korean for korean, _ in PAIRS]

@@ -12,6 +12,7 @@ from support.sampler import Engine, config, params
 from support.server import MODEL
 from vllm_hangul_bias.automaton.prompts import PromptReader
 from vllm_hangul_bias.vllm import reading
+from vllm_hangul_bias.vllm.names import PARSERS_GRAMMAR
 
 QUESTION = [{"role": "user", "content": "담당자는 佐藤 부장이다. 누구야?"}]
 
@@ -108,6 +109,7 @@ def test_a_tool_parsers_grammar_leaves_prose_under_the_policy(
         temperature=0,
         structured_outputs={"grammar": "start: /.*/"},
         hangul_bias="ko-strict",
+        vllm_xargs={PARSERS_GRAMMAR: 1},  # a client's own claim counts for nothing
     )
     (mark,) = (name for name in request.__private_attributes__ if "_grammar_from" in name)
     setattr(request, mark, is_the_parsers)

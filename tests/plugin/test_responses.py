@@ -1,12 +1,14 @@
 """A report goes into a stream's last event, and nothing else about the stream changes."""
 
 import asyncio
+from types import SimpleNamespace
 
 import pytest
 
 pytest.importorskip("vllm")
 
-from vllm_hangul_bias.vllm.reports import Report
+from vllm_hangul_bias.vllm.overrides import overrides_in
+from vllm_hangul_bias.vllm.reports import Report, summary
 from vllm_hangul_bias.vllm.requests import Heading
 from vllm_hangul_bias.vllm.responses import _with_report
 
@@ -57,3 +59,20 @@ def test_the_last_event_has_the_final_count(script, sent):
 
 def test_nothing_waits_while_the_engine_writes():
     assert relay(START, FIRST, FIRST, END, LAST)[1] == [0, 0, 1, 2, 2]
+
+
+@pytest.mark.parametrize(
+    ("policy", "steps", "overrides"),
+    [
+        ("ko", [(~0b101, 3), (~0b110, 2), (~0, 1)], 3),
+        ("ko", [(~1, 1), (7, 1), (0, 0)], 1),  # NaNs, and an abort
+        ("ko", [(~1, 1), (0, 1)], None),
+        ("off", [(0, 1)], 0),
+    ],
+)
+def test_a_count_that_was_lost_is_null_and_not_zero(policy, steps, overrides):
+    report = Report("id", Heading("m", "custom", policy, False), 0)
+    for number, tokens in steps:
+        step = SimpleNamespace(num_nans_in_logits=number, new_token_ids=[5] * tokens)
+        report.add(overrides_in(step))
+    assert summary([report]) == {"policy": policy, "overrides": overrides}

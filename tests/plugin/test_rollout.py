@@ -27,6 +27,13 @@ def test_a_lock_takes_the_default_however_it_is_spelled(default, given, runs):
     assert under_lock(default, given) == runs
 
 
+def test_in_shadow_a_lock_takes_only_the_whole_default():
+    # There the default is no part of a request's own policy.
+    assert under_lock("ko, emoji=ban", "ko, emoji=ban", Mode.SHADOW) == "ko, emoji=ban"
+    with pytest.raises(ValueError, match="locked"):
+        under_lock("ko, emoji=ban", "emoji=ban", Mode.SHADOW)
+
+
 @pytest.mark.parametrize("mode", Mode)
 @pytest.mark.parametrize(
     ("default", "given"),

@@ -55,7 +55,7 @@ def test_each_row_keeps_its_own_state_as_the_batch_is_shuffled(engine, encode):
         for slot, before, after in zip(slots, logits.numpy(), result.numpy(), strict=True):
             matcher, answer = running[slot]
             assert np.array_equal(after, before + matcher.bias())
-            assert numbers[slot] == -int(after.argmax() != before.argmax())
+            assert numbers[slot] == int(after.argmax() != before.argmax())
             matcher.accept(answer[:1])
             engine.commit(slot, answer.pop(0))
             if not answer or rng.random() < 0.05:

@@ -157,4 +157,4 @@ def test_a_shadow_keeps_its_bits_beside_a_request_with_its_own_policy(encode):
     result, numbers = engine.process_and_count(dict.fromkeys(slots, ()), logits)
     is_kept = (result.view(torch.int32) == logits.view(torch.int32)).all(dim=1)
     assert is_kept.tolist() == [True, False, True, True]
-    assert list(numbers.values()) == [-1, -1, 0, 0]
+    assert list(numbers.values()) == [1, 1, 0, 0]

@@ -8,6 +8,7 @@ import torch
 from transformers import AutoTokenizer
 
 from support.conversations import CONVERSATIONS, LURES
+from support.releases import since
 from support.server import MODEL, lure, post, token_id
 from vllm_hangul_bias.hf import HangulBiasLogitsProcessor
 
@@ -73,6 +74,7 @@ def test_a_prefill_keeps_its_region(server, prefill, is_code):
     assert (text == " the") == is_code
 
 
+@since(29, "/v1/messages/render")
 def test_a_trailing_turn_in_the_anthropic_api_is_judged_as_vllm_renders_it(server):
     """vLLM 0.36 closes that turn and opens another, so there the fence does not go on."""
     body = {"model": MODEL, "messages": turns(FENCE), "max_tokens": 4, "temperature": 0}

@@ -131,8 +131,9 @@ def test_other_endpoints_report_too(server, path, body):
 
 def test_what_generates_nothing_has_no_report(server):
     beams = {"prompt": "a", "max_tokens": 2, "use_beam_search": True, "hangul_bias": "off"}
-    before = counter(server, OVERRIDDEN)
+    names = (OVERRIDDEN, "hangul_bias_requests_total")
+    before = [counter(server, name) for name in names]
     for path, body in (("/tokenize", {"prompt": "a"}), ("/v1/completions", beams)):
         status, text = post(server, path, body | {"model": MODEL})
         assert (status, "hangul_bias" in text) == (200, False)
-    assert counter(server, OVERRIDDEN) == before
+    assert [counter(server, name) for name in names] == before

@@ -133,7 +133,7 @@ def test_a_kernel_that_miscounts_stops_start_up(monkeypatch):
         Engine(config({"mode": "report"}))
 
 
-def test_set_ups_that_would_miscount():
+def test_set_ups_that_would_miscount(monkeypatch):
     counting, enforcing = config({"mode": "report"}), config()
     for made in (counting, enforcing):
         made.speculative_config = SimpleNamespace(
@@ -144,6 +144,11 @@ def test_set_ups_that_would_miscount():
     for made in (counting, enforcing):
         made.parallel_config = SimpleNamespace(enable_batch_sharded_sampling=True)
     with pytest.raises(ValueError, match="one rank's share"):
+        Gate(counting)
+    monkeypatch.setattr("vllm.envs.VLLM_USE_RAY_V2_EXECUTOR_BACKEND", False, raising=False)
+    for made in (counting, enforcing):
+        made.parallel_config.distributed_executor_backend = "ray"
+    with pytest.raises(ValueError, match="older Ray executor"):
         Gate(counting)
     assert Gate(enforcing).policy(None).is_off
 
@@ -157,9 +162,10 @@ def test_mode_and_lock_need_the_entry_point(monkeypatch, given):
 
 
 @needs_v2
-def test_sleep_mode_is_refused_where_it_would_discard_the_masks(monkeypatch):
+@pytest.mark.parametrize("flag", ["enable_sleep_mode", "enable_cumem_allocator"])
+def test_sleep_mode_is_refused_where_it_would_discard_the_masks(monkeypatch, flag):
     made = config()
-    monkeypatch.setattr(made.model_config, "enable_sleep_mode", True)
+    monkeypatch.setattr(made.model_config, flag, True)
     if RELEASE >= (0, 34):
         assert Engine(made).processors
         monkeypatch.setattr("vllm.__version__", "0.33.0")

@@ -17,7 +17,7 @@ class Harness:
         return found
 
     def process_and_count(self, drafts, logits):
-        """Also return, for each slot, the number that would travel to the frontend."""
+        """Also return, for each slot, a bit for each of its rows that was overridden."""
         output = SimpleNamespace(req_ids=[self.names[s] for s in drafts], num_nans_in_logits=None)
 
         def sample_tokens(_runner):
@@ -26,4 +26,4 @@ class Harness:
 
         overrides.collect(sample_tokens, self.runner)
         numbers = output.num_nans_in_logits or {}
-        return output.logits, {slot: numbers.get(self.names[slot], 0) for slot in drafts}
+        return output.logits, {slot: ~numbers.get(self.names[slot], ~0) for slot in drafts}

@@ -16,7 +16,8 @@ from support.engine import Harness
 class Engine(Harness):
     """Does what the runner does. A step's batch holds only its requests, in the order given.
 
-    As under async scheduling, each new token is -1 until just before the sampler runs.
+    Each new token is -1 until just before the sampler runs, as under async scheduling. A request
+    keeps its list when it comes back, as without that.
     """
 
     def __init__(self, vllm_config, vocab_size=49152, slots=8, positions=512):

@@ -143,7 +143,7 @@ class Soak:
             if request.kind in ("untouched", "shadow"):
                 assert all(before.tobytes() == after.tobytes() for before, after in own_rows)
             for place, draft in enumerate([*drafted, None]):
-                token = self.check_row(request, *own_rows[place], -numbers[slot] >> place & 1)
+                token = self.check_row(request, *own_rows[place], numbers[slot] >> place & 1)
                 request.output.append(token)
                 self.engine.commit(slot, token)
                 if token != draft:

@@ -25,5 +25,5 @@ def parse_mode(name: object) -> Mode:
         ) from None
 
 
-def report_field(policy: str, overrides: int) -> dict[str, object]:
+def report_field(policy: str, overrides: int | None) -> dict[str, object]:
     return {"policy": policy, "overrides": overrides}

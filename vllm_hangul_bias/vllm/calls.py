@@ -12,8 +12,13 @@ if TYPE_CHECKING:
 class Call:
     http_request: Any = None
     reports: list["Report"] = field(default_factory=list)
-    # No policy acts on beam search, so its inner requests have nothing to report.
+    # No policy acts on beam search, so its many inner requests are not counted.
     is_beam_search: bool = False
 
 
 current_call: ContextVar[Call | None] = ContextVar("hangul_bias_call", default=None)
+
+
+def in_beam_search() -> bool:
+    call = current_call.get()
+    return call is not None and call.is_beam_search

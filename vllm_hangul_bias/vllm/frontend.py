@@ -10,7 +10,7 @@ from vllm.logger import init_logger
 
 from vllm_hangul_bias.automaton.format_warnings import unknown_forms
 from vllm_hangul_bias.vllm.calls import Call, current_call
-from vllm_hangul_bias.vllm.gate import Gate, refusing
+from vllm_hangul_bias.vllm.gate import Gate, Refusal, refusing
 from vllm_hangul_bias.vllm.names import LOGGER, NAME, PARSERS_GRAMMAR
 from vllm_hangul_bias.vllm.requests import own_fields, requested_policy, with_top_level
 
@@ -66,6 +66,8 @@ def deliver_policy(original: Any, request: Any, *args: Any, **options: Any) -> A
     params = _deliver(original(request, *args, **options), request.model_extra)
     if any(getattr(request, name, False) for name in _HAS_PARSERS_GRAMMAR):
         params.extra_args = {**(params.extra_args or {}), PARSERS_GRAMMAR: True}
+    elif params.extra_args:
+        params.extra_args.pop(PARSERS_GRAMMAR, None)  # not the client's to say
     return params
 
 
@@ -91,13 +93,20 @@ async def take_chat_request(
     original: Any, serving: Any, request: Any, *args: Any, **options: Any
 ) -> Any:
     raw = _http_request(*args, **options)
-    if raw is not None and raw.url.path.removesuffix("/render").endswith(_REBUILT):
-        body = await raw.json()
-        request.model_extra.update(own_fields(body))
-        # Not every release hands these on either.
-        if isinstance(xargs := body.get("vllm_xargs"), dict) and (own := own_fields(xargs)):
-            request.vllm_xargs = own | (request.vllm_xargs or {})
-    return await original(serving, request, *args, **options)
+    if raw is None or not raw.url.path.removesuffix("/render").endswith(_REBUILT):
+        return await original(serving, request, *args, **options)
+    body = await raw.json()
+    request.model_extra.update(own_fields(body))
+    # Not every release hands these on either.
+    if isinstance(xargs := body.get("vllm_xargs"), dict) and (own := own_fields(xargs)):
+        request.vllm_xargs = own | (request.vllm_xargs or {})
+    try:
+        return await original(serving, request, *args, **options)
+    except Refusal as refusal:
+        if not raw.url.path.endswith("/v1/messages"):
+            raise
+        # Before vLLM 0.28, that endpoint answers any exception with a 500.
+        return serving.create_error_response(str(refusal))
 
 
 async def take_token_request(

@@ -11,6 +11,7 @@ from vllm_hangul_bias.automaton.markers import Markers
 from vllm_hangul_bias.automaton.prompts import PromptReader, ReadIds
 from vllm_hangul_bias.policy.policy import Policy, check_id_lists
 from vllm_hangul_bias.policy.reading import prepare_reading
+from vllm_hangul_bias.vllm.calls import in_beam_search
 from vllm_hangul_bias.vllm.flag import is_named
 from vllm_hangul_bias.vllm.hooks import When, install
 from vllm_hangul_bias.vllm.metrics import counters
@@ -63,7 +64,7 @@ class Gate:
         """Check a request, and count it."""
         with refusing():
             policy = self.policy(extra_args)
-        if self._is_on:
+        if self._is_on and not in_beam_search():
             counters().admitted.labels(policy.label).inc()
 
     def use_chat_template(self, template: str) -> None:
@@ -92,11 +93,15 @@ class Gate:
             )
 
 
+class Refusal(VLLMValidationError):
+    """vLLM answers this with a 400."""
+
+
 @contextmanager
 def refusing() -> Iterator[None]:
-    """Count a ValueError, and turn it into what vLLM answers with a 400."""
+    """Count a ValueError, and turn it into a `Refusal`."""
     try:
         yield
     except ValueError as error:
         counters().refused.inc()
-        raise VLLMValidationError(str(error)) from None
+        raise Refusal(str(error)) from None

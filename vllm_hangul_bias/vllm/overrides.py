@@ -1,8 +1,8 @@
 """Carry each step's overrides from the worker to the frontend, beside that step's tokens.
 
 vLLM has no field for a processor's findings. It does carry a number for each request and step, its
-count of NaNs, and acts only on a positive one. So overrides travel there as a negative number, in
-which bit `i` stands for the step's token `i`. Bits past the tokens that were kept are ignored,
+count of NaNs, and acts only on a positive one. So overrides travel there as `~bits`, which is
+negative. Bit `i` stands for the step's token `i`. Bits past the tokens that were kept are ignored,
 which leaves out rejected drafts. The worker keeps no total that preemption could lose.
 """
 
@@ -60,18 +60,19 @@ def deliver(original: Any, pending: Any) -> Any:
 
 
 def _write(request_ids: Mapping[int, str], calls: list[Overridden], output: Any) -> None:
-    # Zeros too: the scheduler repeats a request's last number until it gets another.
-    numbers = dict.fromkeys(output.req_ids, 0)
+    # For every request: the scheduler repeats its last number until it gets another.
+    numbers = dict.fromkeys(output.req_ids, ~0)
     for overridden in calls:
         for slot, place in overridden():
-            numbers[request_ids[slot]] -= 1 << place
+            numbers[request_ids[slot]] &= ~(1 << place)
     # A row with a NaN has no top token.
     nans = {name: count for name, count in (output.num_nans_in_logits or {}).items() if count}
     output.num_nans_in_logits = numbers | nans
 
 
-def overrides_in(engine_core_output: Any) -> int:
-    number = engine_core_output.num_nans_in_logits
-    if number >= 0:
-        return 0
-    return (-number & (1 << len(engine_core_output.new_token_ids)) - 1).bit_count()
+def overrides_in(engine_core_output: Any) -> int | None:
+    """Return None for tokens that came with no count, as from a runner that the hook misses."""
+    number, tokens = engine_core_output.num_nans_in_logits, len(engine_core_output.new_token_ids)
+    if number < 0:
+        return (~number & (1 << tokens) - 1).bit_count()
+    return 0 if number or not tokens else None

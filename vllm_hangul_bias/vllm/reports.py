@@ -6,7 +6,7 @@ from typing import Any
 from vllm.logger import init_logger
 
 from vllm_hangul_bias.policy.modes import report_field
-from vllm_hangul_bias.vllm.calls import current_call
+from vllm_hangul_bias.vllm.calls import current_call, in_beam_search
 from vllm_hangul_bias.vllm.metrics import counters
 from vllm_hangul_bias.vllm.names import LOGGER, NAME
 from vllm_hangul_bias.vllm.overrides import overrides_in
@@ -25,8 +25,15 @@ class Report:
     heading: Heading
     unfinished_choices: int
     overrides: int = 0
+    is_whole: bool = True
 
-    def add(self, overrides: int) -> None:
+    def add(self, overrides: int | None) -> None:
+        if overrides is None:
+            # The processor is not called for a batch that has no policy.
+            if self.heading.policy != "off":
+                self.is_whole = False
+                logger.warning_once("%s: this model runner or scheduler loses the overrides.", NAME)
+            return
         # At the first, since a request that is aborted has no last output.
         if overrides and not self.overrides:
             model_name, preset, _, is_shadow = self.heading
@@ -42,14 +49,15 @@ def summary(reports: list[Report]) -> dict[str, object] | None:
     if not reports or any(report.unfinished_choices for report in reports):
         return None
     policies = dict.fromkeys(report.heading.policy for report in reports)
-    return report_field("; ".join(policies), sum(report.overrides for report in reports))
+    total = sum(r.overrides for r in reports) if all(r.is_whole for r in reports) else None
+    return report_field("; ".join(policies), total)
 
 
 def open_report(original: Any, outputs: Any, request: Any, *args: Any, **options: Any) -> None:
     original(outputs, request, *args, **options)
     state, call = outputs.request_states.get(request.request_id), current_call.get()
     heading = heading_of(getattr(request.sampling_params, "extra_args", None))
-    if not (state and heading) or (call and call.is_beam_search):
+    if not (state and heading) or in_beam_search():
         return
     # Several choices share a parent, and a streamed input comes here once for each piece.
     holder = state.parent_req or state
@@ -66,7 +74,7 @@ def count_overrides(
 ) -> Any:
     running = outputs.request_states
     states = [running.get(step.request_id) for step in engine_core_outputs]
-    # This first, since it drops the tokens that follow a stop string.
+    # This first, since from vLLM 0.32 it drops the tokens that follow a stop string.
     result = original(outputs, engine_core_outputs, *args, **options)
     for step, state in zip(engine_core_outputs, states, strict=True):
         if report := getattr(state, "hangul_bias_report", None):

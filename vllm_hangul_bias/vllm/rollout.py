@@ -23,12 +23,13 @@ class Rollout(NamedTuple):
         requested = requested_policy(extra_args)
         if requested is None:
             return self.default
-        if self.is_locked and lay_over(requested, self.default) != lay_over(self.default, None):
+        policy = lay_over(requested, self.enforced_default)
+        if self.is_locked and policy != lay_over(self.default, None):
             raise ValueError(
                 f"{NAME}: this server's policy is locked to '{self.default}', and the request's "
                 f"would differ. Leave {NAME!r} out of the request."
             )
-        return lay_over(requested, self.enforced_default)
+        return policy
 
     def is_shadow(self, extra_args: Mapping[Any, object] | None) -> bool:
         """Whether the request's logits stay as they are. Its own policy always applies."""

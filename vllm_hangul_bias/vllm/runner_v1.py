@@ -46,6 +46,7 @@ class V1Adapter(LogitsProcessor):
         self._rows: dict[int, _Request] = {}
         # vLLM takes a request out of the batch for any step that does not run it, as in each step
         # of a pipeline. So it keeps its slot, by its list's identity, until another needs that.
+        # Under async scheduling it comes back with a new list, and is admitted again.
         self._parked: OrderedDict[int, _Request] = OrderedDict()
         self._unused_slots = list(range(slots))
 

@@ -15,11 +15,12 @@ from vllm_hangul_bias.vllm.names import cannot_start, vllm_release
 
 class V2Adapter(LogitsProcessor):
     def __init__(self, vllm_config: Any, req_states: Any) -> None:
-        release = vllm_release() or ()
-        if release < (0, 34) and vllm_config.model_config.enable_sleep_mode:
+        release, model = vllm_release() or (), vllm_config.model_config
+        if release < (0, 34) and (model.enable_sleep_mode or model.enable_cumem_allocator):
             raise cannot_start(
                 "Before vLLM 0.34, sleep level 2 discards a processor's memory with the weights. "
-                "Remove --enable-sleep-mode, set VLLM_USE_V2_MODEL_RUNNER=0, or upgrade vLLM."
+                "Remove --enable-sleep-mode and --enable-cumem-allocator, set "
+                "VLLM_USE_V2_MODEL_RUNNER=0, or upgrade vLLM."
             )
         types = BatchTypes(expanded_idx_mapping=torch.int32 if release == (0, 31) else torch.int64)
         history = req_states.all_token_ids.gpu

@@ -117,7 +117,15 @@ def _refuse_unfit_rollout(vllm_config: Any, rollout: Rollout) -> None:
         )
     if not rollout.mode.counts:
         return
-    if getattr(vllm_config.parallel_config, "enable_batch_sharded_sampling", False):
+    parallel = vllm_config.parallel_config
+    # Its actors copy the worker's methods before they learn of the flag, and so miss a hook.
+    is_older_ray = not getattr(envs, "VLLM_USE_RAY_V2_EXECUTOR_BACKEND", True)
+    if is_older_ray and parallel.distributed_executor_backend == "ray":
+        raise ValueError(
+            f"The mode '{rollout.mode}' cannot count on the older Ray executor. "
+            "Set VLLM_USE_RAY_V2_EXECUTOR_BACKEND=1."
+        )
+    if getattr(parallel, "enable_batch_sharded_sampling", False):
         raise ValueError(
             f"The mode '{rollout.mode}' would count only one rank's share of the requests. "
             "Remove --enable-batch-sharded-sampling."
