@@ -20,40 +20,30 @@ def add_and_count(
     out: torch.Tensor,
 ) -> torch.Tensor:
     """As `rows.add`, but a shadow's row is not written. Return [rows] bool, on the same device."""
-    if logits.is_cpu and logits.dtype == torch.float32:
-        return torch.from_numpy(_row_by_row(rows, logits.numpy(), patches, shadows, out.numpy()))
-    tops, biased = logits.argmax(dim=1), logits.clone()
-    rows.add(biased, patches, out=biased)
-    rows.add(logits, [None if s else p for p, s in zip(patches, shadows, strict=True)], out)
-    return biased.argmax(dim=1) != tops
+    applied = [None if is_shadow else p for p, is_shadow in zip(patches, shadows, strict=True)]
+    if not logits.is_cpu or logits.dtype != torch.float32:
+        before, biased = logits.argmax(dim=1), logits.clone()
+        rows.add(biased, patches, out=biased)
+        rows.add(logits, applied, out)
+        return biased.argmax(dim=1) != before
+    # NumPy's argmax is far faster than torch's, and few rows need a second one.
+    tops, written = logits.numpy().argmax(axis=1).tolist(), out.numpy()
+    if any(applied):
+        rows.add(logits, applied, out)
+    flags = np.zeros(len(patches), dtype=bool)
+    for index, (patch, top) in enumerate(zip(patches, tops, strict=True)):
+        if patch and _may_lose(rows, patch, top):
+            after = written[index]
+            if shadows[index]:
+                after = rows.biased(logits[index : index + 1], [patch]).numpy()[0]
+            flags[index] = after[:_GLANCE].max() > after[top] or after.argmax() != top
+    return torch.from_numpy(flags)
 
 
-def _row_by_row(
-    rows: BiasRows,
-    logits: np.ndarray,
-    patches: Sequence[Patch | None],
-    shadows: Sequence[bool],
-    out: np.ndarray,
-) -> np.ndarray:
-    """Each row comes from memory once, and is then in the cache. torch's argmax is far slower."""
-    flags, scratch = np.zeros(len(patches), dtype=bool), np.empty_like(logits[0])
-    for index, patch in enumerate(patches):
-        if patch is None:
-            continue
-        source, (bias, raises) = logits[index], rows.host_row(patch)
-        top = source.argmax()
-        tokens, values = patch.tokens, patch.values
-        own = values[tokens == top] if len(tokens) else values
-        # With no bias on the top token, only a token that is raised can pass it.
-        may_lose = (
-            raises or (own[0] if len(own) else bias[top]) or (len(tokens) and values.max() > 0)
-        )
-        if shadows[index] and not may_lose:
-            continue
-        target = scratch if shadows[index] else out[index]
-        replaced = source[tokens] + values
-        np.add(source, bias, out=target)
-        target[tokens] = replaced
-        if may_lose:
-            flags[index] = target[:_GLANCE].max() > target[top] or target.argmax() != top
-    return flags
+def _may_lose(rows: BiasRows, patch: Patch, top: int) -> bool:
+    """The top token stays there if it has no bias, and no other token is raised."""
+    bias, raises = rows.host_row(patch)
+    if raises or not len(patch.tokens):
+        return raises or bias.item(top) != 0
+    own = patch.values[patch.tokens == top]
+    return (own.item() if len(own) else bias.item(top)) != 0 or patch.values.max() > 0

@@ -44,18 +44,20 @@ class Model:
         self.steps = max(512 // rows, 4)
         self.requests = [Request(Reading(policy), r.answer) for r in workload.requests("ko", rows)]
         self.history = workload.histories(rules, [r.answer for r in self.requests], self.steps)
-        self.logits = torch.randn(rows, rules.tables.vocab_size)
+        self.logits = torch.zeros(rows, rules.tables.vocab_size)
         is_banned = np.random.default_rng(0).random((rows, self.steps)) < banned_share
         banned = rules.text.spell("的".encode())[0]
         self._tops = np.where(is_banned, banned, self.history[:, PROMPT:].numpy())
         self._array, self._rows = self.logits.numpy(), np.arange(rows)
 
     def forward(self, step: int) -> torch.Tensor:
-        self._array[self._rows, self._tops[:, step - 1]] = 0
-        self._array[self._rows, self._tops[:, step]] = 1e6
+        # Biases pile up in place. So the bytes are renewed, and a top is below a ban's size.
+        self._array[:, :256] = self._array[self._rows, self._tops[:, step - 1]] = 0
+        self._array[self._rows, self._tops[:, step]] = 5000
         return self.logits
 
     def read(self, step: int) -> None:
+        """The fastest argmax that a CPU has here."""
         self.forward(step).numpy().argmax(axis=1)
 
 
@@ -64,6 +66,7 @@ def back_end(rules: Rules, model: Model, kind: Any) -> dict[str, float]:
     by_mode: dict[Mode, Slots] = {m: kind(rules.tables, model.history, CPU, m.counts) for m in Mode}
 
     def admit() -> None:
+        model.logits.zero_()
         for mode, slots in by_mode.items():
             workload.admit_all(slots, rules, model.requests, is_shadow=mode is Mode.SHADOW)
 
@@ -90,6 +93,7 @@ def in_transformers(tokenizer: Any, model: Model) -> dict[str, float]:
         return lambda step: processor(texts[step], model.forward(step))
 
     contenders = {mode: contender(processor) for mode, processor in by_mode.items()}
+    model.logits.zero_()
     return timing.race(
         contenders | {READ: model.read},
         model.steps,

@@ -17,16 +17,19 @@ class AdmittedTokens:
 
     def __init__(self, req_states: Any) -> None:
         self._states, self._history = req_states, req_states.all_token_ids
-        self._history.hangul_bias_staged = _NOTHING
-        wrap_all(HOOKS[When.V2_HISTORY], self._history)
+        self._staged = _NOTHING
+        wrap_all(HOOKS[When.V2_HISTORY], self._history, self)
+
+    def listen(self, stage_write: Any, index: int, start: int, ids: Sequence[int]) -> None:
+        self._staged = (index if start == 0 else -1, ids)
+        stage_write(index, start, ids)
 
     def take(self, slot: int) -> Sequence[int] | None:
         """Return the prompt of the request just added, and its output if it was preempted.
 
         Return None if they were not seen. They are then in the history after vLLM's next flush.
         """
-        history = self._history
-        (index, ids), history.hangul_bias_staged = history.hangul_bias_staged, _NOTHING
+        (index, ids), self._staged = self._staged, _NOTHING
         is_whole = index == slot and len(ids) == self._states.prefill_len.np.item(slot)
         return ids if is_whole and isinstance(ids, list) else None
 
@@ -34,8 +37,3 @@ class AdmittedTokens:
         """Return the same from the history. On a GPU this waits for the device."""
         length = self._states.prefill_len.np.item(slot)
         return self._history.gpu[slot, :length].tolist()
-
-
-def listen(stage_write: Any, index: int, start: int, ids: Sequence[int]) -> None:
-    stage_write.__self__.hangul_bias_staged = (index if start == 0 else -1, ids)
-    stage_write(index, start, ids)

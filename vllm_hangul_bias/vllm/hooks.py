@@ -83,7 +83,7 @@ HOOKS: dict[When, list[Hook]] = {
             "worker:check_runner",
         ),
     ],
-    When.V2_HISTORY: [Hook("stage_write", "admitted:listen")],
+    When.V2_HISTORY: [Hook("stage_write", "admitted:AdmittedTokens.listen")],
     When.COUNTING_RUNNER: [Hook("sample_tokens", "overrides:collect")],
     When.COUNTING_OUTPUT: [Hook("get_output", "overrides:deliver")],
 }

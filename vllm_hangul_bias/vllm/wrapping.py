@@ -3,7 +3,7 @@
 import inspect
 import pkgutil
 from collections.abc import Callable
-from functools import wraps
+from functools import partial, wraps
 from typing import Any, NamedTuple
 
 
@@ -20,13 +20,16 @@ class Unfit(Exception):
     """This vLLM lacks something that a hook needs."""
 
 
-def wrap_all(hooks: list[Hook], owner: object = None) -> None:
-    """Install every hook that this vLLM needs, or raise `Unfit` and install none."""
+def wrap_all(hooks: list[Hook], owner: object = None, *context: object) -> None:
+    """Install every hook that this vLLM needs, or raise `Unfit` and install none.
+
+    Each `around` gets `context` ahead of its other arguments.
+    """
     absent = {h.stands_in_for for h in hooks if h.stands_in_for and not _exists(h.stands_in_for)}
     needed = [h for h in hooks if h.target not in absent and h.stands_in_for in {None, *absent}]
     found = [(*_find(hook.target, owner), _around(hook.around)) for hook in needed]
     for place, name, around in found:
-        setattr(place, name, _wrapped(getattr(place, name), around))
+        setattr(place, name, _wrapped(getattr(place, name), partial(around, *context)))
 
 
 def _find(target: str, owner: object) -> tuple[object, str]:
