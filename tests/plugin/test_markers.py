@@ -38,7 +38,7 @@ def source(family):
         ("cohere", "cohere_command"),
         ("internlm", "internlm"),
         ("harmony", "harmony"),
-        ("muse", "muse"),
+        pytest.param("muse", "muse", marks=since(33, "a parser that reads all of them")),
     ],
 )
 def test_a_parser_reads_the_formats_markers(name, family):

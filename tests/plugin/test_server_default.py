@@ -51,7 +51,8 @@ def test_answer_after_a_thought_is_korean(server):
         max_tokens=8,
         temperature=0,
         logit_bias=lure("的"),
-        extra_body={"thinking_token_budget": 3},
+        # vLLM 0.22 would drop this tokenizer's marker before its parser saw it.
+        extra_body={"thinking_token_budget": 3, "skip_special_tokens": False},
     )
     message = reply.choices[0].message
     assert "的" in message.reasoning
