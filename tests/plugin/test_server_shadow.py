@@ -16,7 +16,9 @@ DEFAULT = "ko-strict, quote=code"
 FLAGS = ("--logprobs-mode", "processed_logits")
 REQUESTS = [
     {"prompt": "中文: 你好，我的朋友。你好，"},
-    {"prompt": "안녕하세요 means", "temperature": 0.9, "seed": 3, "n": 2},
+    {"prompt": "안녕하세요 means", "temperature": 0.9, "seed": 3},
+    # Two choices share a batch or not by chance, which moves the last bits of the model's logits.
+    {"prompt": "안녕하세요 means", "temperature": 0.9, "seed": 3, "n": 2, "logprobs": None},
     {"prompt": "One of", "logit_bias": lure("的")},
     {"prompt": "City:", "structured_outputs": {"choice": ["東京", "Paris"]}},
     {"prompt": "中文: 你好", "use_beam_search": True, "max_tokens": 2, "logprobs": None},
@@ -49,8 +51,8 @@ def test_answers_equal_those_with_no_plugin(with_no_plugin, server):
     shadowed = [reply(server, request) for request in REQUESTS]
     assert [r["choices"] for r in shadowed] == [r["choices"] for r in with_no_plugin]
     counts = [r["hangul_bias"]["overrides"] for r in shadowed[:-1]]
-    assert all(counts[:3]), counts
-    assert shadowed[2]["hangul_bias"] == {"policy": DEFAULT, "overrides": 6}
+    assert all(counts[:4]), counts
+    assert shadowed[3]["hangul_bias"] == {"policy": DEFAULT, "overrides": 6}
     overridden = sum(map(bool, counts))
     assert counter(server, "hangul_bias_overridden_requests_total") == overridden
     assert server.log.read_text().count("hangul_bias would have overridden") == overridden
@@ -70,7 +72,7 @@ def test_the_count_is_what_enforcing_would_change_at_each_step(server):
 
 
 def test_a_requests_own_policy_applies_and_the_default_does_not_ride_on_it(server):
-    own, unnamed = (reply(server, REQUESTS[2] | {"hangul_bias": p}) for p in ("ko", "emoji=ban"))
+    own, unnamed = (reply(server, REQUESTS[3] | {"hangul_bias": p}) for p in ("ko", "emoji=ban"))
     assert "的" not in own["choices"][0]["text"]
     assert own["hangul_bias"] == {"policy": "ko", "overrides": 6}
     assert unnamed["choices"][0]["text"] == "的" * 6
