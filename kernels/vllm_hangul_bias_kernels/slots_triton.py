@@ -15,9 +15,10 @@ from vllm_hangul_bias_kernels.tables import Tables
 # Just under one wave of an H100 (132 SMs, 7 programs each, by registers). Each program first
 # replays its row's state, so a second wave would pay that again.
 PROGRAMS = 896
-COUNTING_PROGRAMS = 512  # 4 each, since counting takes more registers
 BLOCK = 2048  # tokens that a program looks up at a time
 LANES = 256  # tokens that it walks at a time
+# Counting takes more registers: with half the block, 6 programs fit an SM and none spills.
+_COUNTING = {"programs": 768, "block": BLOCK // 2}
 # The interpreter pays for each operation, whatever its width.
 _INTERPRETED = {"programs": 1, "block": 16384, "lanes": 1024}
 
@@ -39,8 +40,8 @@ class TritonSlots:
         self.counts, self.batch_device = counts, device
         interpreted = triton.knobs.runtime.interpret
         self.name = "Triton (interpreted)" if interpreted else "Triton"
-        programs = COUNTING_PROGRAMS if counts else PROGRAMS
-        usual = {"programs": programs, "block": BLOCK, "lanes": LANES}
+        usual = {"programs": PROGRAMS, "block": BLOCK, "lanes": LANES}
+        usual |= _COUNTING if counts else {}
         tuning = (_INTERPRETED if interpreted else usual) | tuning
         self._programs, self._lanes = tuning["programs"], tuning["lanes"]
         self.layout, packed = packing.pack_tables(tables, tuning["block"])

@@ -37,8 +37,8 @@ def test_kernels_compile(mask_file, target):
         assert (kernel["variants"], kernel["spilled"], kernel["launches in a step"]) == (1, 0, 1)
         assert kernel["16-byte loads"] > 0
         assert kernel["16-byte stores"] > 0
-    # Counting finds both tops in the one read that adds the bias.
-    assert counting["16-byte loads"] == report["16-byte loads"]
+    # Counting takes half the block at a time, so a second read would bring it level.
+    assert counting["16-byte loads"] < report["16-byte loads"]
     assert report["torch operations in a step"] == 0
     # Less than a byte a token, for the whole batch.
     assert 0 < report["bytes uploaded for 128 requests"] < len(real_vocabulary("llama4"))
