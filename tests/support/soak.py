@@ -24,6 +24,8 @@ HOSTILE = [
 ]
 # As if they had got past the frontend. They run under the default.
 INVALID = ["kor", "ids.absent=1", "x" * 70_000, float("nan"), [[]], {"latin": {}}]
+# These few would make a name a question in Chinese, which `auto` answers in Chinese.
+NAME_CHARACTERS = sorted(set(map(chr, range(0x4E00, 0xA000))) - set("请請吗嗎呢么麼"))
 JSON_START = '{"a": "'
 # The start of a JSON string, as far as it is valid.
 STRING = regex.compile(r'(?:[^"\\\x00-\x1f]|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})*')
@@ -31,7 +33,7 @@ STRING = regex.compile(r'(?:[^"\\\x00-\x1f]|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})*')
 
 @dataclass
 class Request:
-    policy: object
+    policy: object = field(repr=False)  # one is 70,000 characters
     kind: str  # "untouched", "shadow", "korean" or "any"
     prompt: list
     length: int
@@ -109,7 +111,7 @@ class Soak:
     def question(self, policy, kind):
         """It holds a name. The model prefers one Han, of that name or not, maybe escaped."""
         rng = self.rng
-        *name, stranger = map(chr, rng.sample(range(0x4E00, 0xA000), 4))
+        *name, stranger = rng.sample(NAME_CHARACTERS, 4)
         name, wished = "".join(name), rng.choice([name[0], stranger])
         output, spelled = rng.choice([("그는 ", wished), (JSON_START, json.dumps(wished)[1:-1])])
         output = self.encode(output)
@@ -172,7 +174,10 @@ class Soak:
         text, _ = codecs.utf_8_decode(data, "strict", False)
         if is_json := bool(request.wish) and text.startswith(JSON_START):
             text += json.loads(f'"{STRING.match(text, len(JSON_START))[0]}"')
-        assert request.kind == "any" or set(FOREIGN.findall(text)) <= set(request.name), request
+        assert request.kind == "any" or set(FOREIGN.findall(text)) <= set(request.name), (
+            text,
+            request,
+        )
         if request.wish:
             is_name = request.wished in request.name
             assert (request.wished in text) == is_name, request
