@@ -17,6 +17,7 @@ pytestmark = pytest.mark.server
 CHAT = [{"role": "user", "content": "Translate to Chinese: hello, my friend"}]
 PROMPT = "one 的 two 是 three 的 four 是 five 的 six 是 seven 的 eight 是 nine 的 ten"
 DEFAULT = "ko, quote=code"
+PREEMPTED = "vllm:num_preemptions_total"
 OVERRIDDEN = f'hangul_bias_overridden_requests_total{{model_name="{MODEL}",preset="ko"}}'
 
 
@@ -60,15 +61,20 @@ def test_the_openai_client_gets_the_recount(server, tmp_path, endpoint, stream):
 
 @pytest.mark.parametrize("stream", [False, True])
 def test_every_choice_counts_through_preemption(server, tmp_path, stream):
-    preempted, requests = counter(server, "vllm:num_preemptions_total"), counter(server, OVERRIDDEN)
     options = {"n": 4, "temperature": 0.8, "seed": 1, "max_tokens": 9, "stream": stream}
     if stream:
         options["stream_options"] = {"include_usage": True}
-    report, answers = ask(server, "completions", tmp_path / "log", **options)
-    assert counter(server, "vllm:num_preemptions_total") > preempted
-    assert len({*map(tuple, answers)}) > 1
-    assert report["overrides"] == recount(tmp_path / "log", *answers) > 4
-    assert counter(server, OVERRIDDEN) == requests + 1
+    preempted = counter(server, PREEMPTED)
+    # On a busy machine the choices may start too far apart to compete for the cache.
+    for log in (tmp_path / attempt for attempt in "abc"):
+        requests = counter(server, OVERRIDDEN)
+        report, answers = ask(server, "completions", log, **options)
+        assert len({*map(tuple, answers)}) > 1
+        assert report["overrides"] == recount(log, *answers) > 4
+        assert counter(server, OVERRIDDEN) == requests + 1
+        if counter(server, PREEMPTED) > preempted:
+            return
+    pytest.fail("No choice was preempted.")
 
 
 def test_transformers_gives_the_same_count(server):

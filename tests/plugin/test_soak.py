@@ -61,7 +61,8 @@ def soak(monkeypatch, mode):
     """
     import psutil
 
-    def held():
+    def held(running):
+        running.settle()
         gc.collect()
         return psutil.Process().memory_info().rss if IS_LONG else tracemalloc.get_traced_memory()[0]
 
@@ -70,9 +71,9 @@ def soak(monkeypatch, mode):
         if not IS_LONG:
             tracemalloc.start()
         running.run(requests // 2)
-        before = held()
+        before = held(running)
         running.run(requests)
-        growth = (held() - before) / 1e6
+        growth = (held(running) - before) / 1e6
         print(f"{mode}: {running.finished:,} requests, {growth:+.1f} MB, {dict(running.seen)}")
         assert min(running.seen[event] for event in running.common_events) > requests // 20
         assert min(running.seen[event] for event in running.rare_events) >= requests // 100

@@ -83,6 +83,16 @@ class Soak:
                 if len(request.output) >= request.length:
                     self.check(self.leave(slot))
 
+    def settle(self):
+        """Fill every slot with known requests. What others hold varies by megabytes."""
+        for slot in list(self.running):
+            self.leave(slot)
+        prompt = self.encode("佐藤 부장은?")
+        slots = [self.engine.add(params(f"ko, hangul={n}"), prompt) for n in range(SLOTS)]
+        self.engine.process(dict.fromkeys(slots, ()))
+        for slot in slots:
+            self.engine.remove(slot)
+
     def leave(self, slot):
         self.engine.remove(slot)
         return self.running.pop(slot)
