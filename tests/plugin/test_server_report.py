@@ -62,6 +62,8 @@ def test_the_openai_client_gets_the_recount(server, tmp_path, endpoint, stream):
 @pytest.mark.parametrize("stream", [False, True])
 def test_every_choice_counts_through_preemption(server, tmp_path, stream):
     options = {"n": 4, "temperature": 0.8, "seed": 1, "max_tokens": 9, "stream": stream}
+    # A few tokens short of a block, so that all four have started before one needs a second.
+    options["prompt"] = PROMPT.removesuffix(" 的 ten")
     if stream:
         options["stream_options"] = {"include_usage": True}
     preempted = counter(server, PREEMPTED)
