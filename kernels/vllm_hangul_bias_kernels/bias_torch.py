@@ -11,6 +11,22 @@ from vllm_hangul_bias_kernels.slots import Patch
 CACHED_BYTES = 1 << 28
 
 
+def runs_of(patches: Sequence[Patch | None]) -> tuple[list[Patch | None], list[int]]:
+    """Return the first patch and the size of each run of patches that share a row."""
+    firsts: list[Patch | None] = []
+    sizes: list[int] = []
+    last_key: int | None = -1
+    for patch in patches:
+        key = patch and patch.row_key
+        if key == last_key:
+            sizes[-1] += 1
+        else:
+            firsts.append(patch)
+            sizes.append(1)
+            last_key = key
+    return firsts, sizes
+
+
 class BiasRows:
     """Keeps the rows of recent patches on a device."""
 
@@ -18,32 +34,20 @@ class BiasRows:
         self._width, self._device, self._dtype = width, device, dtype
         self._capacity = max(CACHED_BYTES // (width * dtype.itemsize), 8)
         self._rows: OrderedDict[int, torch.Tensor] = OrderedDict()
-        self._host_rows: dict[int, tuple[np.ndarray, bool]] = {}
+        self._host_rows: dict[int, tuple[np.ndarray, np.float32]] = {}
 
     def add(self, logits: torch.Tensor, patches: Sequence[Patch | None], out: torch.Tensor) -> None:
         """Write each row of `logits` plus its bias to `out`. A row with no patch is not written."""
-        rows: list[torch.Tensor | None] = []
-        sizes: list[int] = []
-        replacing: list[tuple[int, Patch]] = []
-        last_key: int | None = -1
-        for index, patch in enumerate(patches):
-            key = patch and patch.row_key
-            if key == last_key:
-                sizes[-1] += 1
-            else:
-                rows.append(patch and self._row(patch))
-                sizes.append(1)
-                last_key = key
-            if patch and len(patch.tokens):
-                replacing.append((index, patch))
+        firsts, sizes = runs_of(patches)
+        replacing = [(index, p) for index, p in enumerate(patches) if p and len(p.tokens)]
         # Before the add, which would round away the logit of a token that its row bans.
         replaced = self._replaced(logits, replacing) if replacing else None
         # One call makes all the slices, since each call of torch costs microseconds.
         sources = logits.split_with_sizes(sizes)
         targets = sources if out is logits else out.split_with_sizes(sizes)
-        for source, row, target in zip(sources, rows, targets, strict=True):
-            if row is not None:
-                torch.add(source, row, out=target)
+        for source, patch, target in zip(sources, firsts, targets, strict=True):
+            if patch:
+                torch.add(source, self._row(patch), out=target)
         if replaced:
             out.put_(*replaced)
 
@@ -64,11 +68,11 @@ class BiasRows:
         memory = np.empty((len(logits), self._width * logits.itemsize), dtype=np.uint8)
         return torch.from_numpy(memory).view(logits.dtype)
 
-    def host_row(self, patch: Patch) -> tuple[np.ndarray, bool]:
-        """Return a patch's row, which is on the CPU, and whether it raises any logit."""
+    def host_row(self, patch: Patch) -> tuple[np.ndarray, np.float32]:
+        """Return a patch's row, which is on the CPU, and the highest bias in it."""
         row = self._row(patch)
         if patch.row_key not in self._host_rows:
-            self._host_rows[patch.row_key] = row.numpy(), bool(row.max() > 0)
+            self._host_rows[patch.row_key] = row.numpy(), row.numpy().max()
         return self._host_rows[patch.row_key]
 
     def _row(self, patch: Patch) -> torch.Tensor:

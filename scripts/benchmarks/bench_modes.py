@@ -3,8 +3,8 @@
     python scripts/benchmarks/bench_modes.py TOKENIZER...
 
 The top token of each row is the one that its answer goes on with, but for a share of the steps in
-which it is banned. The kernel is launched into a driver that does nothing, so its table shows the
-host's work alone.
+which it is banned. In the last case an English word ties with it. The kernel is launched into a
+driver that does nothing, so its table shows the host's work alone.
 """
 
 import argparse
@@ -33,14 +33,17 @@ from vllm_hangul_bias_kernels.slots_triton import TritonSlots
 
 CPU = torch.device("cpu")
 READ = "one read"
-# Each is a policy, and the share of steps whose top token it bans.
-CASES = ((KO, 0.02), (KO, 1.0), (Policy("ko", (("hangul", 1.2),)), 0.02))
+BOOST = Policy("ko", (("hangul", 1.2),))
+# Each is a policy, the share of steps whose top token it bans, and whether that token has a rival.
+CASES = ((KO, 0.02, False), (KO, 1.0, False), (BOOST, 0.02, False), (BOOST, 0.02, True))
 
 
 class Model:
     """Stands for one: before each step it puts that step's top tokens in place."""
 
-    def __init__(self, rules: Rules, policy: Policy, banned_share: float, rows: int) -> None:
+    def __init__(
+        self, rules: Rules, policy: Policy, banned_share: float, rows: int, is_tied: bool = False
+    ) -> None:
         self.steps = max(512 // rows, 4)
         self.requests = [Request(Reading(policy), r.answer) for r in workload.requests("ko", rows)]
         self.history = workload.histories(rules, [r.answer for r in self.requests], self.steps)
@@ -48,12 +51,15 @@ class Model:
         is_banned = np.random.default_rng(0).random((rows, self.steps)) < banned_share
         banned = rules.text.spell("的".encode())[0]
         self._tops = np.where(is_banned, banned, self.history[:, PROMPT:].numpy())
+        self._rival = rules.text.spell(b" the")[0] if is_tied else None
         self._array, self._rows = self.logits.numpy(), np.arange(rows)
 
     def forward(self, step: int) -> torch.Tensor:
         # Biases pile up in place. So the bytes are renewed, and a top is below a ban's size.
         self._array[:, :256] = self._array[self._rows, self._tops[:, step - 1]] = 0
         self._array[self._rows, self._tops[:, step]] = 5000
+        if self._rival is not None:
+            self._array[:, self._rival] = 5000
         return self.logits
 
     def read(self, step: int) -> None:
@@ -103,8 +109,8 @@ def in_transformers(tokenizer: Any, model: Model) -> dict[str, float]:
 
 def on_the_cpu(name: str, rules: Rules) -> Iterator[dict[str, object]]:
     tokenizer = AutoTokenizer.from_pretrained(name)
-    for (policy, share), rows in itertools.product(CASES, workload.ROWS):
-        model = Model(rules, policy, share, rows)
+    for (policy, share, is_tied), rows in itertools.product(CASES, workload.ROWS):
+        model = Model(rules, policy, share, rows, is_tied)
         paths = {"torch": back_end(rules, model, TorchSlots)}
         paths["transformers"] = in_transformers(tokenizer, model)
         for path, times in paths.items():
@@ -116,6 +122,7 @@ def on_the_cpu(name: str, rules: Rules) -> Iterator[dict[str, object]]:
                 "Path": path,
                 "Policy": str(policy),
                 "Banned tops": f"{share:.0%}",
+                "Tied": "yes" if is_tied else "no",
                 "Rows": rows,
             }
             yield {"Vocabulary": workload.label(name), **case, **times, **added}
