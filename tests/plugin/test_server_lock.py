@@ -1,12 +1,13 @@
 """On a real server with `lock`, a request gets the default or a 400."""
 
 import json
+import math
 import re
 
 import pytest
 
 from support.releases import RELEASE
-from support.server import MODEL, SCALE_OUT, lure, post, serve, settings, token_id
+from support.server import MODEL, SCALE_OUT, counter, lure, post, serve, settings, token_id
 
 pytestmark = pytest.mark.server
 
@@ -53,7 +54,7 @@ FORGERIES = [
 @pytest.fixture(scope="module")
 def server():
     flags = ("--logits-processors", "hangul_bias", *settings(default="ko", lock=True))
-    with serve(*flags, *SCALE_OUT) as running:
+    with serve(*flags, *SCALE_OUT, "--logprobs-mode", "processed_logprobs") as running:
         yield running
 
 
@@ -102,3 +103,31 @@ def test_the_token_endpoint(server):
     for extra_args in ({"hangul_bias": "off"}, whole_reading, *FORGERIES):
         assert generate(extra_args=extra_args)[0] == 400
     assert json.loads(generate()[1])["choices"][0]["token_ids"] != [token_id("的".encode())]
+
+
+def score(server, **fields):
+    labels = [token_id("的".encode()), token_id(b" the")]
+    body = {"query": [token_id(b"One")], "items": [[token_id(b" of")]], "label_token_ids": labels}
+    return post(server, "/generative_scoring", {"model": MODEL} | body | fields)
+
+
+def test_the_default_leaves_scores_alone(server):
+    def logprob(label):
+        # A prompt's logprobs never pass through a processor.
+        prompt = [token_id(b"One"), token_id(b" of"), token_id(label)]
+        body = {"model": MODEL, "prompt": prompt, "max_tokens": 1, "echo": True, "logprobs": 0}
+        (choice,) = json.loads(post(server, "/v1/completions", body)[1])["choices"]
+        return choice["logprobs"]["token_logprobs"][2]
+
+    odds = math.exp(logprob("的".encode()) - logprob(b" the"))
+    admitted = counter(server, "hangul_bias_requests_total")
+    found = json.loads(score(server)[1])["data"][0]["score"]
+    assert found == pytest.approx(odds / (1 + odds), rel=0.2, abs=0)
+    assert counter(server, "hangul_bias_requests_total") == admitted
+
+
+def test_scoring_refuses_a_policy(server):
+    for fields in ({"hangul_bias": "ko"}, {"vllm_xargs": {"hangul_bias": "zh"}}):
+        status, text = score(server, **fields)
+        assert (status, "takes no policy" in text) == (400, True)
+    assert score(server, hangulbias="ko")[0] == 400

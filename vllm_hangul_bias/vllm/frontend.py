@@ -117,6 +117,23 @@ async def take_token_request(
     return await original(serving, request, *args, **options)
 
 
+async def take_scoring_request(
+    original: Any, serving: Any, request: Any, *args: Any, **options: Any
+) -> Any:
+    """With processed logprobs, a default policy would shift the scores of labels such as `Yes`."""
+    fields = request.model_extra or {}
+    xargs = fields.get("vllm_xargs")
+    with refusing():
+        policy = requested_policy(with_top_level(xargs if isinstance(xargs, dict) else {}, fields))
+        if policy and not policy.is_off:
+            raise ValueError(f"{NAME}: scoring writes no answer, so it takes no policy.")
+    token = current_call.set(Call(is_scoring=True))
+    try:
+        return await original(serving, request, *args, **options)
+    finally:
+        current_call.reset(token)
+
+
 def _http_request(raw_request: Any = None, *_: Any, **__: Any) -> Any:
     """Some endpoints do not pass theirs on."""
     call = current_call.get()

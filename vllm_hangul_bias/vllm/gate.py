@@ -11,7 +11,7 @@ from vllm_hangul_bias.automaton.markers import Markers
 from vllm_hangul_bias.automaton.prompts import PromptReader, ReadIds
 from vllm_hangul_bias.policy.policy import Policy, check_id_lists
 from vllm_hangul_bias.policy.reading import prepare_reading
-from vllm_hangul_bias.vllm.calls import in_beam_search
+from vllm_hangul_bias.vllm.calls import is_counted
 from vllm_hangul_bias.vllm.flag import is_named
 from vllm_hangul_bias.vllm.hooks import When, install
 from vllm_hangul_bias.vllm.metrics import counters
@@ -41,11 +41,11 @@ class Gate:
             self._reader_for = partial(PromptReader, settings.masks.vocabulary, settings.tokenizer)
             self._prompts = self._reader_for()
             prepare_reading()
-            overridden = counters().overridden
+            # A series that starts at 1 shows no increase.
+            counters().admitted.labels(self.rollout.default.label)
             if self.rollout.mode.counts:
                 install(When.REPORTING)
-                # A series that starts at 1 shows no increase.
-                overridden.labels(self.model_name, self.rollout.default.label)
+                counters().overridden.labels(self.model_name, self.rollout.default.label)
         elif given_settings(vllm_config) is not None:
             raise ValueError(f"--additional-config has settings for {NAME}. Add {FLAG}.")
 
@@ -64,7 +64,7 @@ class Gate:
         """Check a request, and count it."""
         with refusing():
             policy = self.policy(extra_args)
-        if self._is_on and not in_beam_search():
+        if self._is_on and is_counted():
             counters().admitted.labels(policy.label).inc()
 
     def use_chat_template(self, template: str) -> None:

@@ -36,6 +36,12 @@ _BEAM_REQUESTS = (
     f"{_API}.speech_to_text.translation.protocol:TranslationRequest",
 )
 _REQUESTS = (*_BEAM_REQUESTS, f"{_API}.openai.responses.protocol:ResponsesRequest")
+_SCORERS = (
+    "generate.generative_scoring.serving:ServingGenerativeScoring.create_generative_scoring",
+    "openai.generative_scoring.serving:OpenAIServingGenerativeScoring.create_generative_scoring",
+    "generate.structured_decisions.serving:ServingStructuredDecisions.create_decision",
+    "openai.decisions.serving:OpenAIServingDecisions.create_decisions",
+)
 
 HOOKS: dict[When, list[Hook]] = {
     When.LOADED: [
@@ -72,6 +78,7 @@ HOOKS: dict[When, list[Hook]] = {
             "frontend:check_offline_beam_search",
         ),
         Hook("fastapi.routing:APIRoute.get_route_handler", "responses:follow_calls"),
+        *(Hook(f"{_API}.{s}", "frontend:take_scoring_request", is_optional=True) for s in _SCORERS),
     ],
     When.REPORTING: [
         Hook(f"{_OUTPUTS}.add_request", "reports:open_report"),

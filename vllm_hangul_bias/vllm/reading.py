@@ -6,6 +6,8 @@ from contextvars import ContextVar
 from typing import Any
 
 from vllm_hangul_bias.automaton.prompts import ReadIds
+from vllm_hangul_bias.policy.policy import OFF, Reading
+from vllm_hangul_bias.vllm.calls import in_scoring
 from vllm_hangul_bias.vllm.requests import Heading, with_heading, with_reading
 
 # vLLM prepares a rendered prompt on its event loop. One this short takes a few milliseconds to
@@ -24,7 +26,10 @@ def read_prompt(original: Any, input_processor: Any, *args: Any, **options: Any)
     # Embeddings have no text, and no token has the id -1.
     given, ids = params.extra_args, request.prompt_token_ids or [-1] * len(request.prompt_embeds)
     ahead = _read_ahead.get()
-    if ahead and ahead[0] is ids:
+    read: ReadIds | None
+    if in_scoring():
+        read = ReadIds(Reading(OFF), len(ids))
+    elif ahead and ahead[0] is ids:
         read = ahead[1]
     else:
         read = gate.read(given, ids, has_media=bool(request.mm_features))

@@ -6,7 +6,7 @@ from typing import Any
 from vllm.logger import init_logger
 
 from vllm_hangul_bias.policy.modes import report_field
-from vllm_hangul_bias.vllm.calls import current_call, in_beam_search
+from vllm_hangul_bias.vllm.calls import current_call, is_counted
 from vllm_hangul_bias.vllm.metrics import counters
 from vllm_hangul_bias.vllm.names import LOGGER, NAME
 from vllm_hangul_bias.vllm.overrides import overrides_in
@@ -57,7 +57,7 @@ def open_report(original: Any, outputs: Any, request: Any, *args: Any, **options
     original(outputs, request, *args, **options)
     state, call = outputs.request_states.get(request.request_id), current_call.get()
     heading = heading_of(getattr(request.sampling_params, "extra_args", None))
-    if not (state and heading) or in_beam_search():
+    if not (state and heading and is_counted()):
         return
     # Several choices share a parent, and a streamed input comes here once for each piece.
     holder = state.parent_req or state

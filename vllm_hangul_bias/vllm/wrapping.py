@@ -14,6 +14,7 @@ class Hook(NamedTuple):
     target: str
     around: str  # `module:function`, in this package
     stands_in_for: str | None = None  # it is installed only on a vLLM that lacks this target
+    is_optional: bool = False  # for an endpoint that some releases lack
 
 
 class Unfit(Exception):
@@ -26,6 +27,7 @@ def wrap_all(hooks: list[Hook], owner: object = None, *context: object) -> None:
     Each `around` gets `context` ahead of its other arguments.
     """
     absent = {h.stands_in_for for h in hooks if h.stands_in_for and not _exists(h.stands_in_for)}
+    absent |= {h.target for h in hooks if h.is_optional and not _exists(h.target)}
     needed = [h for h in hooks if h.target not in absent and h.stands_in_for in {None, *absent}]
     found = [(*_find(hook.target, owner), _around(hook.around)) for hook in needed]
     for place, name, around in found:
