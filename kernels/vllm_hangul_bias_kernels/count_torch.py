@@ -93,7 +93,7 @@ def _peaks(spans: torch.Tensor, patches: Sequence[Patch | None]) -> np.ndarray:
     # With one call for each of the add's, each core reads the logits that it will then write.
     # Moving them between the cores' caches would cost several reads.
     firsts, sizes = runs_of(patches)
-    if len(firsts) == 1 and firsts[0]:
+    if len(firsts) <= 1 and all(firsts):
         return spans.amax(dim=2).numpy()
     runs = zip(firsts, spans.split_with_sizes(sizes), strict=True)
     return np.concatenate(

@@ -57,3 +57,9 @@ def test_flags_are_the_rows_whose_argmax_moves(width, span, shadows, on_the_cpu,
     assert ROWS / 20 < expected.sum() < ROWS / 2
     assert flags.tolist() == expected.tolist()
     np.testing.assert_array_equal(given, np.where(is_shadow[:, None], logits, biased))
+
+
+def test_an_empty_batch_has_no_flags():
+    logits = torch.zeros(0, 3000)
+    rows = BiasRows(3000, logits.device, logits.dtype)
+    assert add_and_count(rows, logits, [], [], out=logits).tolist() == []
