@@ -48,7 +48,12 @@ async def read_ahead(
 ) -> Any:
     ids = prompt.get("prompt_token_ids") if isinstance(prompt, dict) else None
     read = None
-    if ids and len(ids) > LONGEST_ON_THE_LOOP and hasattr(params, "extra_args"):
+    if (
+        ids
+        and len(ids) > LONGEST_ON_THE_LOOP
+        and hasattr(params, "extra_args")
+        and not in_scoring()
+    ):
         gate, has_media = engine.input_processor.hangul_bias_gate, bool(prompt.get("mm_hashes"))
         # vLLM's own validation, which comes next, refuses a bad policy or too long a prompt.
         with suppress(ValueError):
