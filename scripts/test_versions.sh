@@ -27,7 +27,7 @@ for version in ${versions[@]:-0.22 0.28 0.33 0.34 0.35 0.36 oldest newest}; do
   # These bring an older Triton and torch than the locked ones, which scripts/test.sh covers.
   case $version in 0.2? | 0.3[0-2]) tests+=(tests/back_ends) ;; esac
   (
-    use_environment ".venv-$version" "${install[@]}" "$http_client"
+    use_environment ".venv-$version" "${install[@]}" "pytest-xdist>=3.8" "$http_client"
     uv pip freeze | grep -E '^(vllm|transformers|torch)=='
     pytest --quiet "${chosen[@]:-${tests[@]}}"
     if [[ $version == 0.3[1-3] && ${#chosen[@]} == 0 ]]; then

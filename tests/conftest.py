@@ -1,12 +1,12 @@
 import os
-import runpy
-from pathlib import Path
+from importlib import import_module
 
 import pytest
 from hypothesis import HealthCheck, settings
 
-# Before Triton or vLLM is imported: both read these once.
+# Before torch, Triton or vLLM is imported: each reads these once.
 os.environ.update(
+    OMP_NUM_THREADS="1",  # the other core is the other worker's
     TRITON_INTERPRET="1",
     VLLM_TARGET_DEVICE="cpu",
     CUDA_VISIBLE_DEVICES="",
@@ -14,7 +14,8 @@ os.environ.update(
     DO_NOT_TRACK="1",
     HF_HUB_DISABLE_TELEMETRY="1",
 )
-runpy.run_path(Path(__file__).parent / "support" / "cpu_vllm" / "sitecustomize.py")
+for patches in ("sitecustomize", "quick_interpreter"):
+    import_module(f"support.cpu_vllm.{patches}")
 
 settings.register_profile(
     "seeded",
