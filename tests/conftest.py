@@ -1,5 +1,6 @@
 import os
 from importlib import import_module
+from importlib.util import find_spec
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -14,8 +15,9 @@ os.environ.update(
     DO_NOT_TRACK="1",
     HF_HUB_DISABLE_TELEMETRY="1",
 )
-for patches in ("sitecustomize", "quick_interpreter"):
-    import_module(f"support.cpu_vllm.{patches}")
+import_module("support.cpu_vllm.sitecustomize")
+if find_spec("triton"):
+    import_module("support.cpu_vllm.quick_interpreter")
 
 settings.register_profile(
     "seeded",
