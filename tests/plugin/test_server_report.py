@@ -68,7 +68,7 @@ def test_every_choice_counts_through_preemption(server, tmp_path, stream):
         options["stream_options"] = {"include_usage": True}
     preempted = counter(server, PREEMPTED)
     # On a busy machine the choices may start too far apart to compete for the cache.
-    for log in (tmp_path / attempt for attempt in "abc"):
+    for log in (tmp_path / attempt for attempt in "abcdef"):
         requests = counter(server, OVERRIDDEN)
         report, answers = ask(server, "completions", log, **options)
         assert len({*map(tuple, answers)}) > 1

@@ -44,11 +44,12 @@ class Server:
 @contextlib.contextmanager
 def serve(*flags, **variables):
     """Start the server with these extra flags; raise with its log if it exits instead."""
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    with tempfile.NamedTemporaryFile(suffix=".log") as log:
+    with socket.socket() as held, tempfile.NamedTemporaryFile(suffix=".log") as log:
+        # Held, so that the other worker's tests are not given this port while vLLM starts.
+        held.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        held.bind(("127.0.0.1", 0))
+        port = held.getsockname()[1]
         server = Server(f"http://127.0.0.1:{port}", Path(log.name))
         process = subprocess.Popen(
             [HARNESS / "serve.sh", *flags],
