@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs the locked dependencies into .venv and runs the tests. Arguments go to pytest.
-# With --quick first, it runs under two minutes of them: no model, server or browser.
+# With --quick first, it runs about two minutes of them: no model, server or browser.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 source scripts/environment.sh
